@@ -1,0 +1,1 @@
+//! The `#[synctest::test]` attribute.

@@ -1,0 +1,131 @@
+//! The words that the model, the engine and the reports share.
+
+/// Numbers a bubble's threads in the order they started. The first is 0; none is used twice.
+pub type ThreadNumber = u32;
+
+/// What a blocked thread waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Its deadline.
+    Sleep,
+    /// A futex: any of Rust's locks, channels, condition variables and parked threads.
+    Futex,
+    /// A C mutex, spin lock or stream lock.
+    Mutex,
+    /// A C read-write lock.
+    RwLock,
+    /// A C condition variable.
+    Condition,
+    /// A C semaphore.
+    Semaphore,
+    /// A C barrier.
+    Barrier,
+    /// Another thread's `pthread_once`.
+    Once,
+    /// The end of that thread.
+    Join(ThreadNumber),
+    /// Everything else to block: `wait()` or `idle()`.
+    Idle,
+    /// Data on that descriptor.
+    Read(i32),
+    /// Room on that descriptor.
+    Write(i32),
+    /// A connection to that listener.
+    Accept(i32),
+    /// That socket's connection to be made.
+    Connect(i32),
+    /// Any of several descriptors: epoll, poll or select.
+    Poll,
+    /// A child process.
+    Child,
+    /// A lock on the file behind that descriptor.
+    FileLock(i32),
+    /// A signal.
+    Signal,
+    /// A change in memory: the thread is in a spin that makes no calls.
+    Spin,
+    /// The end of a bubble that it started from inside a command's bubble.
+    Bubble,
+}
+
+/// What made a blocked thread able to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waker {
+    /// That thread of the bubble.
+    Thread(ThreadNumber),
+    /// Its deadline.
+    Deadline,
+    /// A descriptor became ready.
+    Io,
+    /// A signal or a cancellation.
+    Signal,
+    /// Everything else was blocked.
+    Idle,
+    /// A thread or process outside the bubble.
+    Outside,
+}
+
+/// Why a bubble spends real time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    /// That child process has not exited.
+    Child(i32),
+    /// A thread waits on that terminal.
+    Terminal(i32),
+    /// A thread waits on that socket, whose other end is not the bubble's.
+    Socket(i32),
+    /// A thread waits on that pipe, whose other end is not the bubble's.
+    Pipe(i32),
+    /// A thread waits on that descriptor, which the bubble did not make.
+    Descriptor(i32),
+    /// Another process has locked the file behind that descriptor.
+    FileLock(i32),
+    /// A thread that is not in the bubble may still act.
+    Helper,
+    /// The kernel has yet to deliver something between the bubble's own sockets. The clock is still.
+    Traffic,
+    /// A lock in static data may be held outside the bubble. The clock is still.
+    StaticLock,
+    /// Only a client, a file change or a signal from outside could wake the bubble.
+    Listener,
+    /// The clock is `real`.
+    RealClock,
+    /// A thread computes without making calls.
+    Computation,
+    /// Threads poll, yield or wake each other without all blocking.
+    BusyLoop,
+}
+
+/// One entry of a timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Virtual nanoseconds since the start. For a move of the clock, where it arrived.
+    pub at: u64,
+    /// The thread concerned. For a move of the clock, the one that ran last.
+    pub thread: ThreadNumber,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// That thread started this one.
+    Started(ThreadNumber),
+    /// The thread blocked.
+    Blocked(Wait),
+    /// The thread became able to run.
+    Woken(Waker),
+    /// The thread ended.
+    Ended,
+    /// The thread was taken off the CPU in the middle of a long computation.
+    Preempted,
+    /// The thread stepped the calendar.
+    CalendarStep,
+    /// The clock jumped this many nanoseconds.
+    Jump(u64),
+    /// The clock followed real time for this many nanoseconds.
+    RealTime(u64),
+    /// A busy loop moved the clock this many nanoseconds.
+    Busy(u64),
+}

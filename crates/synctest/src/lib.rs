@@ -1,0 +1,6 @@
+//! Virtual time for tests.
+
+pub mod config;
+pub mod engine;
+pub mod event;
+pub mod report;

@@ -1,0 +1,106 @@
+//! What the engine hands over when a bubble ends or has something to say.
+
+use crate::event::{Event, Hold, ThreadNumber, Wait};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Why a bubble failed, and where each of its threads stood.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub(crate) cause: Cause,
+    /// The threads that had not ended, in the order they started.
+    pub(crate) threads: Vec<ThreadReport>,
+    pub(crate) timeline: Timeline,
+    pub(crate) summary: Summary,
+    /// A shell command that repeats the run. The engine leaves it to the harness.
+    pub(crate) command: Option<String>,
+}
+
+/// What went wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Every thread is blocked and nothing can wake one.
+    Deadlock,
+    /// Threads outlived the body of a bubble that shares its process. They live on outside.
+    Leftover,
+    /// Threads outlived the body under `deny_leaks`.
+    DeniedLeak,
+    /// The clock would pass this `time_limit`.
+    TimeLimit(Duration),
+    /// The clock jumped this many times with no `time_limit`.
+    JumpLimit(u64),
+    /// A busy loop went on and on with every other thread blocked for good.
+    BusyLimit,
+    /// That thread shares a lock or channel with a thread outside the bubble.
+    Shared(ThreadNumber),
+    /// That thread blocked in this call (`io_uring_enter`, `system call 426`), which a bubble
+    /// cannot see into.
+    UnseenCall(ThreadNumber, String),
+    /// That thread did something that this machine gives no way to put on virtual time.
+    Unsupported {
+        /// The thread that did it.
+        thread: ThreadNumber,
+        /// What it did, as a noun phrase: "an inline system call".
+        what: &'static str,
+        /// The missing feature: "syscall user dispatch (Linux 5.11)".
+        needs: &'static str,
+    },
+}
+
+/// Where one thread stands.
+#[derive(Clone, Debug)]
+pub struct ThreadReport {
+    /// Its place in the order of starting.
+    pub number: ThreadNumber,
+    /// Its name, if it has one.
+    pub name: Option<String>,
+    /// What it waits for, or `None` if it can run.
+    pub wait: Option<Wait>,
+    /// When it last blocked.
+    pub since: Duration,
+    /// When its wait times out.
+    pub deadline: Option<Duration>,
+    /// Its stack, as `std::backtrace::Backtrace` displays it. Empty for a thread that never ran.
+    pub stack: String,
+}
+
+/// The events of a bubble, oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline {
+    /// The last few events, or up to a million of them when tracing.
+    pub events: Vec<Event>,
+    /// How many earlier events were dropped.
+    pub dropped: u64,
+    /// The names of the threads that have one.
+    pub names: BTreeMap<ThreadNumber, String>,
+}
+
+/// The totals of a bubble.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    /// The seed that it ran with.
+    pub seed: u64,
+    /// Virtual time since the start.
+    pub elapsed: Duration,
+    /// The part of `elapsed` that jumps covered.
+    pub skipped: Duration,
+    /// The real time spent on holds, and the hold that took most of it.
+    pub held: Option<(Hold, Duration)>,
+    /// Why the seed may not repeat this run: it followed real time or was preempted.
+    pub unrepeatable: Option<Hold>,
+}
+
+/// What a bubble says, once, when it is taking real time.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    /// What holds it.
+    pub hold: Hold,
+    /// Real time since the start.
+    pub real: Duration,
+    /// Virtual time since the start.
+    pub elapsed: Duration,
+    /// The name of the test or program.
+    pub name: Option<String>,
+    /// The thread that computes or loops, if that is the hold.
+    pub thread: Option<String>,
+}
