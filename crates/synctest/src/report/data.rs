@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Why a bubble failed, and where each of its threads stood.
-#[derive(Clone, Debug)]
+///
+/// `Display` and `Debug` both give the whole report, so `unwrap` and `?` show it too. With
+/// `RUST_BACKTRACE` set, the report has each thread's stack.
+#[derive(Clone)]
 pub struct Failure {
     pub(crate) cause: Cause,
     /// The threads that had not ended, in the order they started.

@@ -1,17 +1,17 @@
-//! Failures and timelines, as data and then as text.
+//! Failures and timelines, as data and then as text. Nothing here prints.
 
+mod activity;
 mod data;
+mod events;
+mod failure;
+mod hint;
+mod notice;
+mod stack;
+mod threads;
+mod trace;
+mod words;
 
 pub use data::{Cause, Failure, Notice, Summary, ThreadReport, Timeline};
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{self:#?}")
-    }
-}
-
-impl std::fmt::Display for Notice {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{self:#?}")
-    }
-}
+pub use failure::Repeat;
+pub use trace::TraceFormat;
+pub use words::Plain;

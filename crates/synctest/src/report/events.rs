@@ -1,0 +1,45 @@
+//! The end of a timeline as text.
+
+use super::Timeline;
+use super::words::nanos;
+use crate::event::{Event, EventKind};
+use std::fmt::Display;
+
+/// How many events a report ends with.
+const SHOWN: usize = 12;
+
+impl Timeline {
+    /// A heading and a line for each of the last events, or nothing if there were none.
+    pub fn last_events(&self) -> impl Display + use<> {
+        let shown = &self.events[self.events.len().saturating_sub(SHOWN)..];
+        let total = self.dropped + self.events.len() as u64;
+        let mut text = match shown.len() as u64 {
+            0 => String::new(),
+            all if all == total => "Last events:".into(),
+            some => format!("Last events ({some} of {total}):"),
+        };
+        let times: Vec<_> = shown.iter().map(|event| nanos(event.at).to_string()).collect();
+        let width = times.iter().map(String::len).max().unwrap_or(0);
+        for (event, time) in shown.iter().zip(times) {
+            text += &format!("\n  {time:>width$}  {}", self.describe(event));
+        }
+        text
+    }
+
+    /// One event as a sentence.
+    pub(super) fn describe(&self, event: &Event) -> String {
+        let thread = self.label(event.thread);
+        match event.kind {
+            EventKind::Started(by) if by == event.thread => format!("{thread} starts"),
+            EventKind::Started(by) => format!("{thread} is started by {}", self.label(by)),
+            EventKind::Blocked(wait) => format!("{thread} {}", self.describe_wait(wait)),
+            EventKind::Woken(by) => format!("{thread} is woken by {}", self.describe_waker(by)),
+            EventKind::Ended => format!("{thread} ends"),
+            EventKind::Preempted => format!("{thread} is preempted in a long computation"),
+            EventKind::CalendarStep => format!("{thread} steps the calendar"),
+            EventKind::Jump(by) => format!("the clock jumps {}", nanos(by)),
+            EventKind::RealTime(by) => format!("the clock follows real time for {}", nanos(by)),
+            EventKind::Busy(by) => format!("a busy loop moves the clock {}", nanos(by)),
+        }
+    }
+}

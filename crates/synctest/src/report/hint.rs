@@ -1,0 +1,82 @@
+//! The one hint of a report: the likeliest thing to try.
+
+use super::Cause;
+use super::activity::Activity;
+use crate::event::Wait;
+
+/// Picks the hint for a cause, given what the threads are doing.
+pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
+    match cause {
+        Cause::Deadlock => deadlock(activities),
+        Cause::Leftover => {
+            "Stop and join these threads before the body returns. If they belong to a global pool, \
+             use `#[synctest::test]`: there the test has its own process, and they end with it."
+        }
+        Cause::DeniedLeak => {
+            "Stop and join these threads before the test ends, or remove `deny_leaks` to let them \
+             end with the process."
+        }
+        Cause::TimeLimit(_) => {
+            "A thread that has waited since long ago is probably stuck while timers keep the \
+             clock moving. If the test does need more time, raise `time_limit`."
+        }
+        Cause::JumpLimit(_) => {
+            "A thread that has waited since long ago is probably stuck while timers keep the \
+             clock moving. If the test does need this many jumps, set `time_limit`, which \
+             replaces this limit."
+        }
+        Cause::BusyLimit => {
+            "No other thread can run again, so nothing will end the loop. Check what it waits \
+             for, and why the thread that should provide it is blocked or has ended."
+        }
+        Cause::Shared(_) => {
+            "Virtual time cannot be kept for a lock or channel that is also used outside. Create \
+             it and its threads inside the bubble, or use `#[synctest::test]`, which gives the \
+             test its own process."
+        }
+        Cause::UnseenCall(..) => {
+            "The bubble cannot tell what would end this call. Have the library use epoll or \
+             blocking calls in tests, or run this test without synctest."
+        }
+        Cause::Unsupported { .. } => {
+            "Run this test on a machine that has the feature, or without synctest."
+        }
+    }
+}
+
+fn deadlock(activities: &[Activity]) -> &'static str {
+    use Activity::{Future, Parked, Receiving, Selecting, Sending, Waiting};
+    let count = |is: fn(&Activity) -> bool| activities.iter().filter(|a| is(a)).count();
+    let lockers = count(|a| matches!(a, Waiting(Wait::Mutex | Wait::RwLock)));
+    if lockers > 1 {
+        "Several threads wait for locks. Check that every thread takes them in the same order, \
+         and that none holds one while it waits for something else."
+    } else if lockers == 1 {
+        "The lock's holder is blocked too, or is this same thread. Look for a guard that lives \
+         across a wait, an `.await` or a second `lock()`."
+    } else if count(|a| matches!(a, Waiting(Wait::Once))) > 0 {
+        "The initialiser is blocked, or needs the value that it is initialising."
+    } else if count(|a| matches!(a, Sending)) > 0 {
+        "A send waits while the channel is full and its receiver exists. Check that something \
+         still receives from it."
+    } else if count(|a| matches!(a, Waiting(Wait::Barrier))) > 0 {
+        "Fewer threads reached the barrier than it was made for."
+    } else if count(|a| matches!(a, Waiting(Wait::Condition) | Parked)) > 0 {
+        "The wake-up never came, or came before the wait began. Check that the condition is \
+         tested under the lock before waiting, and that every change to it notifies."
+    } else if count(|a| matches!(a, Receiving | Selecting)) > 0 {
+        "A receive waits for as long as any sender exists. Look for a message that was never \
+         sent, or a sender that should have been dropped."
+    } else if count(|a| matches!(a, Waiting(Wait::Read(_) | Wait::Write(_) | Wait::Accept(_)))) > 0
+    {
+        "Nothing in the bubble will use the other end. Look for a missing write, flush, connect \
+         or close."
+    } else if count(|a| matches!(a, Future)) > 0 {
+        "Every task is pending and no timer is set. A stack shows where the runtime was entered, \
+         not the `.await`: put a timeout around the suspects to find the one that is stuck."
+    } else if count(|a| matches!(a, Waiting(Wait::Spin))) > 0 {
+        "No thread is left to change what the spin reads. Check who should have set it."
+    } else {
+        "Find the thread that should have woken the others, and why it blocked or ended first."
+    }
+}
