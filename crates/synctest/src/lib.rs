@@ -1,6 +1,101 @@
-//! Virtual time for tests.
+//! Virtual time for tests of unmodified code.
+//!
+//! A **bubble** is a group of threads with its own clock. Work takes no time. The clock **jumps**
+//! to the next deadline only when every thread is blocked and nothing is on its way to one of
+//! them. Threads, async runtimes, sockets and C libraries all follow it, as they are.
+//!
+//! ```
+//! use std::sync::mpsc;
+//! use std::time::Duration;
+//!
+//! #[synctest::test]
+//! # fn registered() {}
+//! # synctest::run(a_silent_server_times_out);
+//! fn a_silent_server_times_out() {
+//!     let (_server, replies) = mpsc::channel::<String>();
+//!     assert!(replies.recv_timeout(Duration::from_secs(60)).is_err());
+//!     assert_eq!(synctest::elapsed(), Duration::from_secs(60));
+//! }
+//! ```
+//!
+//! # Starting a bubble
+//!
+//! | | Runs | Statics and global pools | A deadlock or a limit |
+//! |---|---|---|---|
+//! | [`#[synctest::test]`](test) | in a process of its own | fresh | fails that test |
+//! | [`run`], [`block_on`] | on the calling thread | shared with other tests | ends the process |
+//! | [`Bubble::try_run`] | on a new thread | shared with other tests | is returned |
+//!
+//! Prefer the attribute. Every thread that a bubble's thread starts is in the bubble too.
+//!
+//! # When nothing can run
+//!
+//! The first of these that applies happens.
+//!
+//! 1. Timers that are due fire, and I/O that is ready is collected.
+//! 2. If the kernel has yet to deliver something between the bubble's own sockets, the bubble
+//!    waits for it with the clock still.
+//! 3. Whoever is in [`wait`] or [`idle`] is released.
+//! 4. If the **outside** may yet act, the clock follows real time until that ends. The outside is
+//!    a child process that has not exited, or a terminal, socket or pipe that a thread waits on
+//!    and whose other end is not the bubble's. See [`Bubble::outside_patience`].
+//! 5. If there is a deadline, the clock jumps exactly to it.
+//! 6. Otherwise the bubble fails with a deadlock.
+//!
+//! A busy loop ends as it would on a real machine. It lets other threads run, and past an
+//! allowance it moves the clock, never across a deadline.
+//!
+//! # Endings
+//!
+//! When the body returns, the clock stops and the other threads run until they end or block. One
+//! that is still there is a **leftover**. Under the attribute it dies with the process, and under
+//! [`run`] it is a failure. A heartbeat can hide a hang, so a bubble with no
+//! [`time_limit`](Bubble::time_limit) fails after 10 million jumps.
+//!
+//! # Seeds
+//!
+//! One thread runs at a time. A **seed** fixes which, the order of timers that are due together,
+//! and the operating system's entropy. Seed 0, the default, is first-come order. A **search** tries
+//! many seeds and reports the lowest that fails: see [`Bubble::schedules`]. Threads switch only at
+//! calls that reach the operating system, so a search does not explore the orders of atomics.
+//!
+//! # Options
+//!
+//! Each method of [`Bubble`] is also an option of the attribute and an environment variable:
+//! `time_limit` is `SYNCTEST_TIME_LIMIT`. A variable overrides the source. The variables are read
+//! once in each process, and an invalid one fails every bubble with its name and value.
+//!
+//! # Platforms
+//!
+//! Bubbles run on Linux with dynamically linked glibc, on x86-64 and aarch64. Elsewhere this crate
+//! still compiles: tests with the attribute are ignored with the reason, and [`run`] panics.
+#![warn(missing_docs)]
+#![cfg_attr(not(supported), allow(dead_code, unused_imports))]
 
-pub mod config;
-pub mod engine;
-pub mod event;
-pub mod report;
+mod api;
+mod event;
+mod report;
+
+#[cfg(supported)]
+mod config;
+#[cfg(supported)]
+mod engine;
+#[cfg(supported)]
+mod harness;
+
+#[cfg(not(supported))]
+mod unsupported;
+#[cfg(not(supported))]
+use unsupported::{engine, harness};
+
+pub use api::{Bubble, block_on, elapsed, idle, is_active, run, set_system_time, sleep, wait};
+pub use report::Failure;
+pub use synctest_options::Clock;
+
+/// What the attribute and the commands need. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(supported)]
+    pub use crate::harness::{search, settings};
+    pub use synctest_options as options;
+}

@@ -1,0 +1,82 @@
+//! Finds the lowest failing seed of a range, on all cores.
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{io, panic, thread};
+use synctest_options::{parse, read_variable};
+
+/// How often a search reports its progress.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(250);
+
+/// A range of seeds to try. It wraps around after the largest seed.
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    /// The first seed.
+    pub first: u64,
+    /// How many seeds.
+    pub count: u64,
+    /// How many to run at once.
+    pub jobs: u64,
+}
+
+impl Search {
+    /// A search with one job for each core, or as many as `SYNCTEST_JOBS` says.
+    pub fn new(first: u64, count: u64) -> Result<Self, String> {
+        let cores = || thread::available_parallelism().map_or(1, NonZero::get) as u64;
+        let jobs = read_variable("SYNCTEST_JOBS", parse::count)?.unwrap_or_else(cores);
+        Ok(Self { first, count, jobs })
+    }
+
+    /// Returns the lowest seed that fails, with its failure. Every seed before it has passed.
+    ///
+    /// Each job has a thread, which calls `start_job` once and then gives seeds to the function
+    /// that it returns. That function returns `None` for a pass. `progress` gets the number of
+    /// seeds that have passed, a few times a second, on the calling thread.
+    pub fn lowest_failing<F: Send, Job: FnMut(u64) -> io::Result<Option<F>>>(
+        &self,
+        start_job: impl Fn() -> io::Result<Job> + Sync,
+        mut progress: impl FnMut(u64),
+    ) -> io::Result<Option<(u64, F)>> {
+        let (next, passed) = (AtomicU64::new(0), AtomicU64::new(0));
+        let end = AtomicU64::new(self.count);
+        let work = || {
+            let mut job = start_job()?;
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                if index >= end.load(Relaxed) {
+                    return Ok(None);
+                }
+                if let Some(failure) = job(self.first.wrapping_add(index))? {
+                    end.fetch_min(index, Relaxed);
+                    return Ok(Some((index, failure)));
+                }
+                passed.fetch_add(1, Relaxed);
+            }
+        };
+        let found = thread::scope(|scope| {
+            // Nothing is sent: the channel closes when the last job ends.
+            let (running, all_ended) = mpsc::channel::<()>();
+            let spawn = |running| {
+                thread::Builder::new().spawn_scoped(scope, || {
+                    let _running = running;
+                    work().inspect_err(|_: &io::Error| end.store(0, Relaxed))
+                })
+            };
+            let jobs = (0..self.jobs.min(self.count)).map(|_| spawn(running.clone()));
+            let jobs =
+                jobs.collect::<io::Result<Vec<_>>>().inspect_err(|_| end.store(0, Relaxed))?;
+            drop(running);
+            while all_ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                progress(passed.load(Relaxed));
+            }
+            let results = jobs.into_iter().map(|job| job.join());
+            results
+                .map(|result| result.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+                .collect::<io::Result<Vec<_>>>()
+        })?;
+        let lowest = found.into_iter().flatten().min_by_key(|(index, _)| *index);
+        Ok(lowest.map(|(index, failure)| (self.first.wrapping_add(index), failure)))
+    }
+}

@@ -1,0 +1,64 @@
+//! Stands in for the engine and the harness on targets where bubbles cannot run.
+
+/// Why nothing runs here. It is a macro because `#[ignore = ...]` takes only a literal.
+macro_rules! with_reason {
+    ($reason:literal) => {
+        const REASON: &str = $reason;
+
+        /// Marks a test as ignored on this target.
+        #[doc(hidden)]
+        #[macro_export]
+        macro_rules! __where_supported {
+            ($test:item) => {
+                #[ignore = $reason]
+                $test
+            };
+        }
+    };
+}
+
+with_reason!("synctest needs Linux with dynamically linked glibc, on x86-64 or aarch64");
+
+/// No thread is ever in a bubble.
+pub mod engine {
+    use std::time::{Duration, SystemTime};
+
+    #[derive(PartialEq)]
+    pub enum Place {
+        Outside,
+        Bubble,
+    }
+
+    pub fn place() -> Place {
+        Place::Outside
+    }
+
+    pub fn elapsed() -> Option<Duration> {
+        None
+    }
+
+    pub fn wait() -> Option<()> {
+        None
+    }
+
+    pub fn set_system_time(_: SystemTime) -> Option<()> {
+        None
+    }
+}
+
+/// Every way to start a bubble fails with the reason.
+pub mod harness {
+    use super::REASON;
+    use crate::report::Failure;
+    use synctest_options::Options;
+
+    #[track_caller]
+    pub fn run<T>(_: &Options, _: impl FnOnce() -> T) -> T {
+        panic!("{REASON}")
+    }
+
+    #[track_caller]
+    pub fn try_run<T>(_: &Options, _: impl FnOnce() -> T) -> Result<T, Box<Failure>> {
+        panic!("{REASON}")
+    }
+}
