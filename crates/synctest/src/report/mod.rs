@@ -6,7 +6,11 @@ mod events;
 mod failure;
 mod hint;
 mod notice;
+#[cfg(test)]
+mod samples;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod trace;
 mod words;

@@ -1,7 +1,14 @@
 //! A whole timeline as a file.
 
+mod json;
+mod states;
+mod svg;
+#[cfg(test)]
+mod tests;
+
 use super::Timeline;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// The kinds of file that a timeline can be saved as.
@@ -26,7 +33,22 @@ impl TraceFormat {
 
 impl Timeline {
     /// Writes the timeline in the format that `path` ends in, making its folder if need be.
-    pub fn save(&self, _path: &Path, _title: &str) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
+    pub fn save(&self, path: &Path, title: &str) -> io::Result<()> {
+        let format = TraceFormat::of(path).ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "a trace's path must end in .json or .svg")
+        })?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        let mut out = BufWriter::new(File::create(path)?);
+        self.write(format, title, &mut out)?;
+        out.flush()
+    }
+
+    fn write(&self, format: TraceFormat, title: &str, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            TraceFormat::Json => json::write(self, title, out),
+            TraceFormat::Svg => svg::write(self, title, out),
+        }
     }
 }
