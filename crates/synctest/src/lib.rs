@@ -92,10 +92,65 @@ pub use api::{Bubble, block_on, elapsed, idle, is_active, run, set_system_time, 
 pub use report::Failure;
 pub use synctest_options::Clock;
 
+/// Runs a test in a bubble that has a process to itself.
+///
+/// Statics, global pools and lazily started threads are fresh, and leftovers die with the process.
+/// A test that exits, aborts or overflows its stack fails alone. Otherwise it behaves as
+/// `#[test]` does: captured output, filters, `ignore`, `should_panic`, and a `Result` or any other
+/// [`Termination`](std::process::Termination) type. Only the body's own panic satisfies
+/// `should_panic`: a deadlock, a limit or a crash never does.
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+///
+/// #[synctest::test(start = "2017-02-28T10:00:00Z", time_limit = "2h", schedules = 100)]
+/// # fn registered() {}
+/// # synctest::run(a_token_expires);
+/// fn a_token_expires() {
+///     let expiry = SystemTime::now() + Duration::from_secs(3600);
+///     std::thread::sleep(Duration::from_secs(3600));
+///     assert!(SystemTime::now() >= expiry);
+/// }
+/// ```
+///
+/// # Options
+///
+/// A bad option is a compile error. A `SYNCTEST_` environment variable overrides the source.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `seed = 7` | The schedule, the order of ties and the entropy. |
+/// | `schedules = 500` | Search that many seeds, each from fresh state, on all cores. |
+/// | `start = "2017-02-28T10:00:00Z"` or `"now"` | What the calendar reads at the start. |
+/// | `time_limit = "1h"` | Fail if the clock would pass this. |
+/// | `clock = "ticking"` | `exact`, `ticking` or `real`: see [`Clock`]. |
+/// | `outside_patience = "200ms"` | See [`Bubble::outside_patience`]. |
+/// | `deny_leaks` | Fail if a thread outlives the body. |
+/// | `trace = "timeline.svg"` | See [`Bubble::trace`]. |
+///
+/// # With other attributes
+///
+/// An `async fn` runs under [`block_on`], unless an attribute such as `#[tokio::test]` gives it a
+/// runtime. That attribute, rstest's and test-case's may stand before or after this one, and what
+/// they add runs inside the bubble. `#[serial]` must stand after it, because its lock works only
+/// in the process that the tests share.
+pub use synctest_macros::test;
+
+/// Leaves a test as it is. On other targets, it marks the test as ignored.
+#[cfg(supported)]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __where_supported {
+    ($test:item) => {
+        $test
+    };
+}
+
 /// What the attribute and the commands need. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::harness::test;
     #[cfg(supported)]
-    pub use crate::harness::{search, settings};
+    pub use crate::harness::{search, settings, trace};
     pub use synctest_options as options;
 }

@@ -50,7 +50,14 @@ pub mod engine {
 pub mod harness {
     use super::REASON;
     use crate::report::Failure;
+    use std::process::ExitCode;
     use synctest_options::Options;
+
+    /// Reached with `--ignored`. To return is the only way to fail a test that should panic.
+    pub fn test(_: &[(&str, &str)], should_panic: Option<Option<&str>>, _: fn() -> ExitCode) {
+        assert!(should_panic.is_some(), "{REASON}");
+        eprintln!("{REASON}");
+    }
 
     #[track_caller]
     pub fn run<T>(_: &Options, _: impl FnOnce() -> T) -> T {

@@ -1,14 +1,19 @@
 //! Finds the lowest failing seed of a range, on all cores.
 
+use super::files;
+use crate::report::Plain;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, panic, thread};
 use synctest_options::{parse, read_variable};
 
 /// How often a search reports its progress.
 const PROGRESS_PERIOD: Duration = Duration::from_millis(250);
+
+/// How long a test's search stays quiet at first, and then between lines.
+const QUIET: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 
 /// A range of seeds to try. It wraps around after the largest seed.
 #[derive(Clone, Copy, Debug)]
@@ -78,5 +83,32 @@ impl Search {
         })?;
         let lowest = found.into_iter().flatten().min_by_key(|(index, _)| *index);
         Ok(lowest.map(|(index, failure)| (self.first.wrapping_add(index), failure)))
+    }
+
+    /// Progress for a long search of the test called `name`, as lines past output capture.
+    pub(super) fn progress_lines(&self, name: &str) -> impl FnMut(u64) {
+        let mut next_line = Instant::now() + QUIET.0;
+        let (name, count) = (Plain(name), self.count);
+        move |passed| {
+            if Instant::now() >= next_line {
+                next_line = Instant::now() + QUIET.1;
+                let line = format!("synctest: {name}: {passed} of {count} schedules passed");
+                files::say(libc::STDERR_FILENO, line);
+            }
+        }
+    }
+
+    /// What the search found, given whether `seed` failed again when it ran alone.
+    pub fn finding(&self, seed: u64, repeated: bool) -> String {
+        let (place, count) = (seed.wrapping_sub(self.first) + 1, self.count);
+        let found = format!("synctest: seed {seed} failed, as schedule {place} of {count}");
+        if repeated {
+            return format!("{found}, and failed again when replayed.");
+        }
+        format!(
+            "{found}, but the failure did not repeat when replayed.\n\
+             The test depends on something that no seed fixes, such as real time, or a file or \
+             port that schedules share. SYNCTEST_JOBS=1 runs them one at a time."
+        )
     }
 }

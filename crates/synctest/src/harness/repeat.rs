@@ -1,0 +1,92 @@
+//! The shell command that repeats a run.
+
+use super::libtest;
+use std::path::Path;
+use std::{env, fs};
+use synctest_options::{Options, variable};
+
+/// The command that runs `test` again with `seed`, or the whole program if it is not a test's.
+/// `source_seed` is the seed that the source gives.
+pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Option<String> {
+    let program = env::current_exe().ok()?;
+    let mut words = cargo_test(&program).filter(|_| test.is_some()).unwrap_or_default();
+    if words.is_empty() {
+        let path = program.to_str()?;
+        // rustdoc deletes a doctest's program once it has run.
+        if path.contains("/rustdoctest") {
+            return None;
+        }
+        words.push(path.to_owned());
+    }
+    match test {
+        Some(name) => words.extend(libtest::select(name).into_iter().map(str::to_owned)),
+        None => words.extend(env::args_os().skip(1).map(|word| word.to_string_lossy().into())),
+    }
+
+    let mut line = String::new();
+    if seed != source_seed.unwrap_or(0) {
+        line += &format!("{}={seed} ", variable("seed"));
+    }
+    let changes_the_run = |name: &&str| !["seed", "schedules", "trace"].contains(name);
+    for variable in Options::NAMES.into_iter().filter(changes_the_run).map(variable) {
+        if let Some(value) = env::var(&variable).ok().filter(|value| !value.is_empty()) {
+            line += &format!("{variable}={} ", shlex::try_quote(&value).ok()?);
+        }
+    }
+    Some(line + &shlex::try_join(words.iter().map(String::as_str)).ok()?)
+}
+
+/// `cargo test ... --`, with the arguments that select `program`, if cargo started it.
+fn cargo_test(program: &Path) -> Option<Vec<String>> {
+    let package = env::var("CARGO_PKG_NAME").ok()?;
+    let mut words = vec!["cargo".to_owned(), "test".to_owned(), "-p".to_owned(), package.clone()];
+    words.extend(build_arguments(program, &package).unwrap_or_default());
+    words.push("--".to_owned());
+    Some(words)
+}
+
+/// The target, features and profile that `program` was built with.
+///
+/// Nothing in a test's environment gives them, but cargo keeps them in
+/// `PROFILE/.fingerprint/PACKAGE-HASH/test-KIND-TARGET.json` for `PROFILE/deps/CRATE-HASH`.
+/// Without them the command still finds the test, by trying each of the package's targets.
+fn build_arguments(program: &Path, package: &str) -> Option<Vec<String>> {
+    let (_, hash) = program.file_name()?.to_str()?.rsplit_once('-')?;
+    let profile = program.parent()?.parent()?;
+    let folder = profile.join(format!(".fingerprint/{package}-{hash}"));
+    let unit = fs::read_dir(&folder).ok()?.flatten().find_map(|entry| {
+        Some(entry.file_name().to_str()?.strip_prefix("test-")?.strip_suffix(".json")?.to_owned())
+    })?;
+    let mut words = match unit.split_once('-')? {
+        ("lib", _) => vec!["--lib".to_owned()],
+        ("integration", test) => vec!["--test".to_owned(), test.strip_prefix("test-")?.to_owned()],
+        (kind, target) => vec![format!("--{kind}"), target.to_owned()],
+    };
+
+    let record = fs::read_to_string(folder.join(format!("test-{unit}.json"))).ok()?;
+    let features = list(&record, "features")?;
+    if !features.contains(&"default") && list(&record, "declared_features")?.contains(&"default") {
+        words.push("--no-default-features".to_owned());
+    }
+    let features: Vec<_> = features.into_iter().filter(|&feature| feature != "default").collect();
+    for feature in features {
+        words.extend(["--features".to_owned(), feature.to_owned()]);
+    }
+
+    match profile.file_name()?.to_str()? {
+        "debug" => {}
+        "release" => words.push("--release".to_owned()),
+        other => words.extend(["--profile".to_owned(), other.to_owned()]),
+    }
+    let triple = profile.parent()?.file_name()?.to_str()?;
+    if triple.ends_with("-linux-gnu") {
+        words.extend(["--target".to_owned(), triple.to_owned()]);
+    }
+    Some(words)
+}
+
+/// The names in `"KEY":"[\"a\", \"b\"]"`. A feature's name needs no escapes.
+fn list<'a>(record: &'a str, key: &str) -> Option<Vec<&'a str>> {
+    let (names, _) = record.split_once(&format!("\"{key}\":\"["))?.1.split_once(']')?;
+    Some(names.split("\\\"").skip(1).step_by(2).collect())
+}
