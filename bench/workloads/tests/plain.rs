@@ -1,0 +1,6 @@
+//! A workload as an ordinary test, for `cargo synctest`.
+
+#[test]
+fn workload() {
+    workloads::Job::from_env().run();
+}
