@@ -1,0 +1,7 @@
+//! Each test runs on virtual time: exactly, and at once.
+
+mod breaker;
+mod client;
+mod job;
+mod retry;
+mod ticker;
