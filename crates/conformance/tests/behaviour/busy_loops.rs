@@ -1,0 +1,145 @@
+//! Busy loops end, and work takes no time.
+
+use crate::prelude::*;
+use std::hint::{black_box, spin_loop};
+
+/// Repeats `turn` until a thread that sleeps for 20 ms has woken.
+#[track_caller]
+fn outlasts_a_sleeper(mut turn: impl FnMut()) {
+    let flag = raised_after(ms(20));
+    while !flag.load(SeqCst) {
+        turn();
+    }
+    assert_about(ms(20), ms(1));
+}
+
+#[synctest::test]
+fn yielding() {
+    outlasts_a_sleeper(thread::yield_now);
+}
+
+#[synctest::test]
+fn reading_the_clock() {
+    outlasts_a_sleeper(|| _ = black_box(SystemTime::now()));
+}
+
+#[synctest::test]
+fn waiting_for_no_time() {
+    outlasts_a_sleeper(|| thread::park_timeout(NO_TIME));
+}
+
+#[synctest::test]
+fn reading_a_socket_that_does_not_block() {
+    let (mut near, _far) = connection();
+    near.set_nonblocking(true).unwrap();
+    outlasts_a_sleeper(|| {
+        assert_eq!(near.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock)
+    });
+}
+
+#[synctest::test]
+fn spinning_with_no_calls() {
+    outlasts_a_sleeper(spin_loop);
+}
+
+#[synctest::test]
+fn trying_a_channel() {
+    let (_sender, receiver) = mpsc::channel::<()>();
+    outlasts_a_sleeper(|| assert!(receiver.try_recv().is_err()));
+}
+
+#[synctest::test]
+fn waking_another_thread() {
+    let own = thread::current();
+    let partner = thread::spawn(move || {
+        loop {
+            thread::park();
+            own.unpark();
+        }
+    });
+    outlasts_a_sleeper(|| (partner.thread().unpark(), thread::park()).1);
+}
+
+#[synctest::test]
+fn looking_for_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, theirs) = (folder.path().join("ready"), folder.path().join("ready"));
+    after(ms(20), || std::fs::write(theirs, ""));
+    while !path.exists() {}
+    assert!(elapsed() >= ms(20));
+}
+
+#[synctest::test]
+fn counting_and_allocating() {
+    let (flag, mut turns) = (raised_after(ms(20)), 0_u64);
+    while !flag.load(SeqCst) {
+        turns = *black_box(Box::new(turns + 1));
+    }
+    assert!(elapsed() >= ms(20));
+}
+
+#[synctest::test]
+fn a_spin_lets_a_ready_thread_run_in_no_time() {
+    let (timer, flag) = (raised_after(ms(1)), raised_after(NO_TIME));
+    while !flag.load(SeqCst) {}
+    assert_eq!((elapsed(), timer.load(SeqCst)), (NO_TIME, false));
+}
+
+#[synctest::test]
+fn spinners_pass_a_turn_around() {
+    let turn = AtomicU64::new(0);
+    side_by_side::<_, 3>(|index| {
+        for round in 0..3 {
+            while turn.load(SeqCst) != round * 3 + index {
+                spin_loop();
+            }
+            turn.fetch_add(1, SeqCst);
+        }
+    });
+    assert_eq!((turn.into_inner(), elapsed()), (9, NO_TIME));
+}
+
+#[synctest::test]
+fn a_loop_on_the_clock_does_not_cross_a_deadline() {
+    let (start, sleeper) = (Instant::now(), after(ms(7), elapsed));
+    while start.elapsed() < ms(20) {}
+    assert_eq!(sleeper.join().unwrap(), ms(7));
+    assert_about(ms(20), ms(1));
+}
+
+#[synctest::test]
+fn each_jump_renews_the_allowance() {
+    for _ in 0..3 {
+        takes(NO_TIME, || (0..90_000).for_each(|_| _ = black_box(Instant::now())));
+        sleep(ms(1));
+    }
+}
+
+#[synctest::test]
+fn sorting_takes_no_time() {
+    let timer = raised_after(Duration::from_nanos(1));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut numbers: Vec<_> = (0..200_000).map(|_| random.u64(..)).collect();
+    numbers.sort();
+    assert_eq!((elapsed(), timer.load(SeqCst)), (NO_TIME, false));
+}
+
+/// Only memory far from the stack changes, which must not be taken for a spin.
+#[synctest::test]
+fn counting_in_the_heap_takes_no_time() {
+    let (timer, count) = (raised_after(ms(1)), black_box(Box::new(AtomicU64::new(0))));
+    while count.fetch_add(1, SeqCst) < 10_000_000 {}
+    assert_eq!((elapsed(), timer.load(SeqCst)), (NO_TIME, false));
+}
+
+#[synctest::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_restless_task_does_not_stop_a_timeout() {
+    let restless = async {
+        loop {
+            tokio::task::yield_now().await;
+        }
+    };
+    assert!(tokio::time::timeout(ms(20), tokio::spawn(restless)).await.is_err());
+    assert_about(ms(20), ms(2));
+}

@@ -1,0 +1,17 @@
+//! What programs see in a bubble, checked against the contract.
+
+mod busy_loops;
+mod bypass;
+mod calendar;
+mod clocks;
+mod failures;
+mod libraries;
+mod loopback;
+mod native;
+mod outside;
+mod prelude;
+mod primitives;
+mod random_programs;
+mod runtimes;
+mod thread_state;
+mod trials;

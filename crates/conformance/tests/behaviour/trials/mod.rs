@@ -1,0 +1,4 @@
+//! Long trials, run by hand with `--ignored`.
+
+mod redis;
+mod rounds;

@@ -1,0 +1,98 @@
+//! Pipes and FIFOs.
+
+use crate::tools::*;
+
+cases!(reading, writing, without_blocking, vectors, small_writes_stay_whole, splicing, fifos);
+
+unsafe fn reading() {
+    let (input, output) = new_pipe();
+    call!(get(input, 0), put(output, 0), get(output, 1), put(input, 1));
+    call!(put(output, 5), get(input, 3), get(input, 9));
+    woken!(get(input, 9), put(output, 4));
+    call!(pread(input, bytes(1), 1, 0), recv(input, bytes(1), 1, 0));
+    call!(put(output, 1), read(input, null_mut(), 1), get(input, 1));
+    woken!(get(input, 9), close(output));
+    call!(get(input, 9), close(input), get(input, 1));
+}
+
+unsafe fn writing() {
+    let (input, output) = new_pipe();
+    woken!(put(output, LARGE), drain(input, LARGE));
+    call!(fcntl(output, F_SETPIPE_SZ, 4096), put(output, 4096));
+    woken!(put(output, 1), get(input, 4096));
+    call!(get(input, 1));
+    woken!(put(output, LARGE), close(input));
+    call!(put(output, 1));
+}
+
+unsafe fn without_blocking() {
+    let (input, output) = new_pipe();
+    call!(fcntl(input, F_GETFL), fcntl(output, F_GETFL));
+    let reader = blocked(|| get(input, 1));
+    call!(fcntl(input, F_GETFL), put(output, 1), reader.join().unwrap());
+    set_nonblocking(output);
+    call!(ioctl(input, FIONBIO, &1), get(input, 1), put(output, LARGE), put(output, 1));
+    let waiting = new::<c_int>();
+    call!(ioctl(input, FIONREAD, waiting), *waiting, get(input, LARGE), fcntl(input, F_GETFL));
+    call!(ioctl(input, FIONBIO, &0));
+    woken!(get(input, 1), put(output, 1));
+}
+
+unsafe fn vectors() {
+    let (input, output) = new_pipe();
+    let small = [part(2), part(0), part(5)];
+    woken!(readv(input, small.as_ptr(), 3), write(output, c"abcd".as_ptr().cast(), 4));
+    see!(*small[0].iov_base.cast::<[u8; 2]>(), *small[2].iov_base.cast::<[u8; 5]>());
+    call!(readv(input, small.as_ptr(), 0), readv(input, small.as_ptr(), -1));
+    woken!(preadv2(input, small.as_ptr(), 3, -1, 0), put(output, 1));
+
+    let sent: Vec<u8> = (0..300_001).map(|index| (index % 251) as u8).collect();
+    let parts: Vec<_> = sent.chunks(70_001).map(std::io::IoSlice::new).collect();
+    let mut received = vec![0; sent.len()];
+    let mut file = <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(input);
+    woken!(
+        writev(output, parts.as_ptr().cast(), parts.len() as c_int),
+        std::io::Read::read_exact(&mut file, &mut received)
+    );
+    see!(sent == received);
+}
+
+/// pipe(7): writes of up to `PIPE_BUF` bytes are not interleaved.
+unsafe fn small_writes_stay_whole() {
+    const SIZE: usize = 3000;
+    let (input, output) = new_pipe();
+    let writers = [1_u8, 2, 3].map(|byte| {
+        start(move || (0..50).map(|_| write(output, [byte; SIZE].as_ptr().cast(), SIZE)).sum())
+    });
+    let mut record = [0_u8; SIZE];
+    see!((0..150).all(|_| {
+        read(input, record.as_mut_ptr().cast(), SIZE) == SIZE as isize
+            && record.iter().all(|&byte| byte == record[0])
+    }));
+    see!(writers.map(|writer| -> isize { writer.join().unwrap() }));
+}
+
+unsafe fn splicing() {
+    let ((source, feed), (outlet, sink)) = (new_pipe(), new_pipe());
+    let pass = |flags| splice(source, null_mut(), sink, null_mut(), 100, flags);
+    call!(pass(SPLICE_F_NONBLOCK));
+    woken!(pass(0), put(feed, 5));
+    woken!(tee(source, sink, 100, 0), put(feed, 3));
+    call!(get(outlet, 100), fcntl(sink, F_SETPIPE_SZ, 4096), put(sink, 4096));
+    woken!(pass(0), get(outlet, 4096));
+    woken!(vmsplice(sink, &part(10), 1, 0), get(outlet, 4096));
+}
+
+unsafe fn fifos() {
+    let path = c"fifo".as_ptr();
+    call!(mkfifo(path, 0o600), open(path, O_WRONLY | O_NONBLOCK));
+    let (mut input, mut output) = (-1, -1);
+    woken!((input = open(path, O_RDONLY), input >= 0).1, output = open(path, O_WRONLY));
+    call!(fcntl(input, F_GETFL) & O_NONBLOCK, fcntl(output, F_GETFL) & O_NONBLOCK);
+    woken!(get(input, 9), put(output, 4));
+    expires!(poll(&mut pollfd { fd: input, events: POLLIN, revents: 0 }, 1, BRIEF_MS));
+    woken!(put(output, LARGE), drain(input, LARGE));
+    woken!(get(input, 9), close(output));
+    close(input);
+    woken!(open(path, O_WRONLY) >= 0, open(path, O_RDONLY));
+}

@@ -1,0 +1,65 @@
+//! Other ways to build a user's crate. Each compiles synctest again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use synctest_conformance::fixture::Run;
+
+const SOURCE: &str = r#"
+#[synctest::test]
+fn sleeps() {
+    let hour = std::time::Duration::from_secs(3600);
+    std::thread::spawn(move || only_in_the_bubble(hour)).join().unwrap();
+    assert_eq!(synctest::elapsed(), hour);
+}
+
+#[cfg(test)]
+fn only_in_the_bubble(length: std::time::Duration) {
+    std::thread::sleep(length);
+}
+"#;
+
+/// Writes a crate with one test, and runs it with the variables in `settings`.
+fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    let synctest = concat!(env!("CARGO_MANIFEST_DIR"), "/../synctest");
+    let manifest = format!(
+        "[package]\nname = 'user'\nedition = '2024'\n[workspace]\n\
+         [dev-dependencies]\nsynctest = {{ path = {synctest:?} }}\n"
+    );
+    fs::create_dir_all(folder.join("src")).unwrap();
+    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+    fs::write(folder.join("src/lib.rs"), SOURCE).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--offline", "--lib", "--target-dir", "target", "--profile", profile]);
+    Run::of(cargo.current_dir(&folder).envs(settings.iter().copied())).passed();
+    folder
+}
+
+#[test]
+#[ignore = "trial"]
+fn release() {
+    cargo_test("release", "release", &[]);
+}
+
+#[test]
+#[ignore = "trial"]
+fn link_time_optimisation() {
+    for kind in ["thin", "fat"] {
+        cargo_test("release", "release", &[("CARGO_PROFILE_RELEASE_LTO", kind)]);
+    }
+}
+
+/// The harness and the test's own process must each write their counts.
+#[test]
+#[ignore = "trial"]
+fn coverage() {
+    let counts = tempfile::tempdir().unwrap();
+    let pattern = format!("{}/%p.profraw", counts.path().display());
+    let flags = ("RUSTFLAGS", "-C instrument-coverage");
+    // The first run builds, and build scripts write counts too.
+    cargo_test("coverage", "test", &[flags]);
+    cargo_test("coverage", "test", &[flags, ("LLVM_PROFILE_FILE", &pattern)]);
+    let files = fs::read_dir(&counts).unwrap();
+    assert!(files.filter(|file| file.as_ref().unwrap().metadata().unwrap().len() > 0).count() >= 2);
+}
