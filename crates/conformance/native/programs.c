@@ -106,3 +106,11 @@ long rounding_modes(void) {
     fesetround(FE_TONEAREST);
     return passed;
 }
+
+/* Optimised, the loop changes only memory: on x86-64 it is `lock sub` and `jne`. Returns 0. */
+__attribute__((optimize("O2"))) long count_down_in_memory(void) {
+    static long left = 20000000;
+    while (__atomic_sub_fetch(&left, 1, __ATOMIC_SEQ_CST) != 0) {
+    }
+    return left;
+}

@@ -31,4 +31,7 @@ unsafe extern "C" {
     pub safe fn cxx_exceptions_in_flight() -> c_long;
     pub safe fn cxx_thread_local_destructor() -> c_long;
     pub safe fn cxx_semaphore_and_latch() -> c_long;
+
+    // A computation that looks like a spin.
+    pub safe fn count_down_in_memory() -> c_long;
 }

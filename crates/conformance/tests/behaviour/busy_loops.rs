@@ -124,11 +124,10 @@ fn sorting_takes_no_time() {
     assert_eq!((elapsed(), timer.load(SeqCst)), (NO_TIME, false));
 }
 
-/// Only memory far from the stack changes, which must not be taken for a spin.
 #[synctest::test]
-fn counting_in_the_heap_takes_no_time() {
-    let (timer, count) = (raised_after(ms(1)), black_box(Box::new(AtomicU64::new(0))));
-    while count.fetch_add(1, SeqCst) < 10_000_000 {}
+fn a_loop_that_changes_only_memory_is_no_spin() {
+    let timer = raised_after(ms(1));
+    assert_eq!(synctest_conformance::native::count_down_in_memory(), 0);
     assert_eq!((elapsed(), timer.load(SeqCst)), (NO_TIME, false));
 }
 
@@ -142,4 +141,24 @@ async fn a_restless_task_does_not_stop_a_timeout() {
     };
     assert!(tokio::time::timeout(ms(20), tokio::spawn(restless)).await.is_err());
     assert_about(ms(20), ms(2));
+}
+
+#[synctest::test]
+fn a_spin_until_a_byte_arrives() {
+    let (mut near, far) = connection();
+    after(ms(20), move || near.write_all(b"x"));
+    while rustix::io::ioctl_fionread(&far).unwrap() == 0 {}
+    assert!(elapsed() >= ms(20));
+}
+
+#[synctest::test]
+fn a_spin_that_a_signal_ends() {
+    static RANG: AtomicBool = AtomicBool::new(false);
+    extern "C" fn ring(_: i32) {
+        RANG.store(true, SeqCst);
+    }
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { (libc::signal(libc::SIGALRM, ring as *const () as usize), libc::alarm(1)) };
+    while !RANG.load(SeqCst) {}
+    assert_about(secs(1), ms(1));
 }

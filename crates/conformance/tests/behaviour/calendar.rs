@@ -114,3 +114,18 @@ fn a_file_that_is_written_each_minute_shows_each_write() {
         assert_eq!(file.metadata().unwrap().modified().unwrap().elapsed().unwrap(), secs(60));
     }
 }
+
+#[synctest::test]
+fn writing_between_jumps_does_not_use_up_memory() {
+    let file = tempfile::tempfile().unwrap();
+    let resident_pages = || {
+        for _ in 0..100_000 {
+            std::os::unix::fs::FileExt::write_at(&file, b"x", 0).unwrap();
+            sleep(secs(1));
+        }
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        sizes.split(' ').nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let (before, later) = (resident_pages(), resident_pages());
+    assert!(later <= before + 256, "{before} pages became {later}");
+}

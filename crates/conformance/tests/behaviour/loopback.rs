@@ -165,3 +165,72 @@ fn other_loopback_addresses_are_the_bubbles_too() {
         assert_eq!(takes(HOUR, || drain(TcpStream::connect((dialled, port)).unwrap())), 1);
     }
 }
+
+#[synctest::test]
+fn a_unix_socket_under_another_spelling_of_its_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let listener = std::os::unix::net::UnixListener::bind(folder.path().join("socket")).unwrap();
+    let near = std::os::unix::net::UnixStream::connect(folder.path().join("./socket")).unwrap();
+    after(HOUR, move || listener.accept().unwrap().0.write_all(b"k"));
+    assert_eq!(takes(HOUR, || drain(near)), 1);
+}
+
+#[synctest::test]
+fn a_port_that_two_listeners_shared() {
+    let open = |address: SocketAddr| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_reuse_port(true).and_then(|()| socket.bind(&address.into())).unwrap();
+        socket.listen(8).unwrap();
+        socket
+    };
+    let listener = open(ANY_PORT.parse().unwrap());
+    let address = listener.local_addr().unwrap().as_socket().unwrap();
+    drop(open(address));
+    after(HOUR, move || listener.accept().unwrap().0.send(b"k"));
+    assert_eq!(takes(HOUR, || drain(TcpStream::connect(address).unwrap())), 1);
+}
+
+#[synctest::test]
+fn a_host_name_is_resolved_in_no_time() {
+    let (listener, _watchdog) = (listener(), raised_after(ms(1)));
+    let port = listener.local_addr().unwrap().port();
+    takes(NO_TIME, || TcpStream::connect(("localhost", port))).unwrap();
+}
+
+#[synctest::test]
+fn a_datagram_to_a_peer_that_has_gone_gets_no_answer() {
+    let (near, far) = datagram_pair();
+    let (asker, address) =
+        (std::net::UdpSocket::bind(ANY_PORT).unwrap(), far.local_addr().unwrap());
+    drop((near, far));
+    asker.set_read_timeout(Some(HOUR)).unwrap();
+    asker.send_to(b"?", address).unwrap();
+    takes(HOUR, || asker.recv(&mut [0])).unwrap_err();
+}
+
+/// A child that has come and gone changes nothing for the bubble's own traffic.
+mod after_a_child {
+    use super::*;
+
+    fn run_a_child() {
+        assert!(std::process::Command::new("true").status().unwrap().success());
+    }
+
+    #[synctest::test]
+    fn data_outlives_its_closed_sender() {
+        run_a_child();
+        let (mut near, far) = impatient_connection();
+        SockRef::from(&far).set_recv_buffer_size(2048).unwrap();
+        thread::spawn(move || near.write_all(&[1; 150_000]).unwrap());
+        assert_eq!(takes(NO_TIME, || drain(far)), 150_000);
+    }
+
+    #[synctest::test]
+    fn a_datagram_socket_outlives_its_peer() {
+        run_a_child();
+        let (near, far) = std::os::unix::net::UnixDatagram::pair().unwrap();
+        drop(far);
+        near.set_read_timeout(Some(HOUR)).unwrap();
+        takes(HOUR, || near.recv(&mut [0])).unwrap_err();
+    }
+}

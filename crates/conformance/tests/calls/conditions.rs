@@ -14,6 +14,7 @@ cases!(
     semaphore,
     named_semaphore,
     semaphore_shared_with_a_child,
+    condition_shared_with_a_child,
 );
 
 // SAFETY: these are glibc's declarations.
@@ -76,7 +77,7 @@ unsafe fn a_timed_out_wait_takes_the_mutex_again() {
         *released = true;
         pthread_mutex_unlock(mutex)
     });
-    while !*released {
+    while !released.read() {
         let end = deadline(CLOCK_REALTIME, BRIEF);
         assert_eq!(pthread_cond_timedwait(condition, mutex, &end), ETIMEDOUT);
     }
@@ -135,12 +136,38 @@ unsafe fn named_semaphore() {
     exercise(semaphore);
 }
 
-unsafe fn semaphore_shared_with_a_child() {
+/// A zeroed `T` that a forked child shares.
+unsafe fn shared<T>() -> *mut T {
     let (access, kind) = (PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS);
-    let [ping, pong] = [(); 2].map(|()| mmap(null_mut(), 4096, access, kind, -1, 0).cast());
+    mmap(null_mut(), size_of::<T>(), access, kind, -1, 0).cast()
+}
+
+unsafe fn semaphore_shared_with_a_child() {
+    let (ping, pong) = (shared(), shared());
     call!(sem_init(ping, 1, 0), sem_init(pong, 1, 0));
     let child = forked(|| sem_wait(ping) + usleep(20_000) + sem_post(pong) + sem_wait(ping));
     usleep(20_000);
     call!(sem_post(ping), sem_timedwait(pong, &deadline(CLOCK_REALTIME, HOUR)), sem_post(ping));
     see!(status_of(child));
+}
+
+unsafe fn condition_shared_with_a_child() {
+    let (mutex, condition, turn) = (shared(), shared(), shared::<u32>());
+    let (for_mutex, for_condition) = (new(), new());
+    pthread_mutexattr_setpshared(for_mutex, PTHREAD_PROCESS_SHARED);
+    pthread_condattr_setpshared(for_condition, PTHREAD_PROCESS_SHARED);
+    call!(pthread_mutex_init(mutex, for_mutex), pthread_cond_init(condition, for_condition));
+    let play = |parity| {
+        let mut failures = pthread_mutex_lock(mutex);
+        for _ in 0..3 {
+            while turn.read() % 2 != parity {
+                failures += pthread_cond_wait(condition, mutex);
+            }
+            *turn += 1;
+            failures += usleep(2000) + pthread_cond_signal(condition);
+        }
+        failures + pthread_mutex_unlock(mutex)
+    };
+    let child = forked(|| play(0));
+    see!(play(1), status_of(child), *turn);
 }

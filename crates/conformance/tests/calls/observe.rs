@@ -40,7 +40,7 @@ macro_rules! woken {
     ($call:expr, $action:expr) => {
         synctest_conformance::transcript::record(
             stringify!($call),
-            &crate::observe::woken_by(|| _ = $action, || outcome!($call)),
+            &crate::observe::woken_by(|| $action, || outcome!($call)),
         )
     };
 }
@@ -66,7 +66,7 @@ pub fn takes_brief<T>(call: impl FnOnce() -> T) -> T {
 }
 
 #[track_caller]
-pub unsafe fn woken_by<T>(action: impl FnOnce(), call: impl FnOnce() -> T) -> T {
+pub unsafe fn woken_by<T, U>(action: impl FnOnce() -> U, call: impl FnOnce() -> T) -> T {
     let acted = AtomicBool::new(false);
     let actor = start(|| {
         settle();

@@ -5,7 +5,16 @@ use std::ffi::CStr;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-cases!(joins, detaching, stacks, identities, names, keys, scheduling_settings);
+cases!(
+    joins,
+    detaching,
+    stacks,
+    identities,
+    names,
+    keys,
+    scheduling_settings,
+    settings_stay_with_their_thread
+);
 
 // SAFETY: this is glibc's declaration.
 unsafe extern "C" {
@@ -159,4 +168,25 @@ unsafe fn scheduling_settings() {
         put(output, 1),
         pthread_join(thread, null_mut()),
     );
+}
+
+unsafe fn settings_stay_with_their_thread() {
+    const CANCEL_DISABLE: c_int = 1;
+    // SAFETY: this is glibc's declaration.
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+    }
+    let (cpus, size) = (new::<cpu_set_t>(), size_of::<cpu_set_t>());
+    let read =
+        || (sched_getaffinity(0, size, cpus), CPU_COUNT(&*cpus), getpriority(PRIO_PROCESS, 0));
+    for _ in 0..2 {
+        elsewhere(|| {
+            let (one, cancel_state) = (new::<cpu_set_t>(), new());
+            see!(read(), pthread_setcancelstate(CANCEL_DISABLE, cancel_state), *cancel_state);
+            CPU_SET(sched_getcpu() as usize, &mut *one);
+            call!(sched_setaffinity(0, size, one), setpriority(PRIO_PROCESS, 0, 19));
+            see!(read());
+        });
+        see!(read());
+    }
 }
