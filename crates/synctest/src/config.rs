@@ -2,17 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-/// How a bubble's clock behaves between jumps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Clock {
-    /// A sleep of 1 s measures 1 s, and work takes no time.
-    #[default]
-    Exact,
-    /// Each reading is a little later than the last, and deterministic.
-    Ticking,
-    /// No jumps: for checking that a test means the same on a real clock.
-    Real,
-}
+pub use synctest_options::Clock;
 
 /// What the engine needs to know to run a bubble.
 #[derive(Clone, Copy, Debug)]

@@ -77,11 +77,21 @@ mod event;
 mod report;
 
 #[cfg(supported)]
+mod calls;
+#[cfg(supported)]
 mod config;
 #[cfg(supported)]
 mod engine;
 #[cfg(supported)]
+mod entry;
+#[cfg(supported)]
 mod harness;
+#[cfg(supported)]
+mod heap;
+#[cfg(supported)]
+mod model;
+#[cfg(supported)]
+mod sys;
 
 #[cfg(not(supported))]
 mod unsupported;

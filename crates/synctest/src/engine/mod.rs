@@ -1,97 +1,32 @@
-//! Runs bubbles.
-#![allow(unused_variables)]
+//! Runs bubbles: the model, driven by real stacks, descriptors, signals and time.
+//!
+//! One kernel thread, the *carrier*, runs all the threads of a bubble. A call from the program
+//! [`enter`]s the engine, which may switch to other threads before it returns, and [`leave`]s it.
 
-use crate::config::Config;
-use crate::report::{Failure, Summary, Timeline};
-use std::time::{Duration, SystemTime};
+mod block;
+mod busy;
+mod carrier;
+mod counter;
+mod family;
+mod gate;
+mod lifecycle;
+mod nested;
+mod process;
+mod real_time;
+pub mod sharing;
+mod state;
+mod stretch;
+mod survey;
+mod threads;
+mod watchdog;
+pub mod world;
 
-/// What a bubble leaves behind.
-pub struct Ending {
-    /// Its totals.
-    pub summary: Summary,
-    /// Its events, if it was tracing or its body panicked. A failure carries its own.
-    pub timeline: Option<Timeline>,
-}
-
-/// What the body returned or panicked with, unless the bubble failed.
-pub type Outcome<T> = Result<(std::thread::Result<T>, Ending), Box<Failure>>;
-
-/// Takes a failure that cannot be returned, and ends the process. Runs outside the bubble.
-pub type Fatal<'a> = &'a dyn Fn(Failure) -> std::convert::Infallible;
-
-/// Whether a bubble has its process to itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Process {
-    /// Other tests may run beside it. Leftovers are a failure, and live on outside.
-    Shared,
-    /// Leftovers stay blocked until the process ends.
-    Own,
-}
-
-/// Where the calling thread is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// In no bubble.
-    Outside,
-    /// In the bubble that a command put around the whole program. It may start one of its own.
-    Ambient,
-    /// In a bubble that the program started.
-    Bubble,
-}
-
-/// Runs `body` in a bubble on the calling thread. Only a leftover is returned as a failure: a
-/// stuck body cannot be abandoned, so the other failures go to `fatal`.
-pub fn run<T>(config: &Config, fatal: Fatal<'_>, body: impl FnOnce() -> T) -> Outcome<T> {
-    unimplemented!()
-}
-
-/// Runs `body` in a bubble, on a new thread with the caller's name.
-pub fn supervise<T: Send + 'static>(
-    config: &Config,
-    process: Process,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> Outcome<T> {
-    unimplemented!()
-}
-
-/// Ends the process normally after `supervise` with `Process::Own`. Exit handlers may join leftovers.
-pub fn exit(code: i32) -> ! {
-    unimplemented!()
-}
-
-/// Puts the calling thread, for good, in an ambient bubble whose clock has already run `elapsed`.
-/// With `may_serve`, a program that waits only for clients gets a notice instead of a deadlock.
-pub fn adopt(config: &Config, elapsed: Duration, may_serve: bool, fatal: Fatal<'static>) {
-    unimplemented!()
-}
-
-/// The state of the calling thread's ambient bubble, for when its process exits or execs. With
-/// `exiting` and `deny_leaks`, leftovers go to the bubble's `fatal` first.
-pub fn ambient_ending(exiting: bool) -> Option<Ending> {
-    unimplemented!()
-}
-
-/// Whether this copy of synctest comes first in the process's symbol order, and so does the work.
-pub fn is_first_copy() -> bool {
-    unimplemented!()
-}
-
-/// Where the calling thread is.
-pub fn place() -> Place {
-    Place::Outside
-}
-
-/// Virtual time since the start of the calling thread's bubble.
-pub fn elapsed() -> Option<Duration> {
-    unimplemented!()
-}
-
-/// Returns once every other thread is blocked. `None` outside a bubble.
-pub fn wait() -> Option<()> {
-    unimplemented!()
-}
-
-/// Steps the calendar. `None` outside a bubble.
-pub fn set_system_time(time: SystemTime) -> Option<()> {
-    unimplemented!()
-}
+pub use carrier::{Blocked, Carrier};
+pub use counter::read_real as read_real_counter;
+pub use family::start_outside;
+pub use gate::{Place, elapsed, enter, leave, place, set_system_time, wait, with_engine};
+pub use lifecycle::{Ending, Fatal, Outcome, adopt, ambient_ending, exit, run, supervise};
+pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, without_traps};
+pub use state::{Engine, Process};
+pub use threads::{CANCELLED, Routine, exit_thread};
+pub use watchdog::POKE_CODE;

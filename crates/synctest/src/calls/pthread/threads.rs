@@ -1,0 +1,184 @@
+//! Joining, cancelling and naming threads.
+
+use super::Limit;
+use crate::calls::{FORWARD, RESTART, give};
+use crate::engine::{Engine, Routine, sharing};
+use crate::event::{Hold, Wait, Waker};
+use crate::model::{Block, Id, Key, ROOT, State, Turn};
+use crate::sys::arch::{Args, syscall};
+use crate::sys::next::next;
+use libc::{EBUSY, EINVAL, ETIMEDOUT, pthread_t};
+use std::ffi::CStr;
+
+/// The kernel's limit on a thread's name.
+pub const LONGEST_NAME: usize = 15;
+
+/// # Safety
+/// The arguments are those of `pthread_create`.
+pub unsafe fn create(
+    engine: &mut Engine,
+    handle: usize,
+    attributes: usize,
+    routine: Routine,
+    argument: usize,
+) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match engine.spawn(attributes as *const _, routine, argument) {
+            Ok(id) => give(handle, engine.threads.hosts[id].handle),
+            Err(errno) => return errno as isize,
+        }
+    }
+    engine.offer_switch();
+    0
+}
+
+/// With no limit at all it only tries.
+///
+/// # Safety
+/// The arguments are those of `pthread_clockjoin_np`.
+pub unsafe fn join(
+    engine: &mut Engine,
+    handle: pthread_t,
+    result: usize,
+    limit: Option<Limit>,
+) -> isize {
+    // SAFETY: the caller's promise.
+    let (target, deadline) =
+        unsafe { (engine.find(handle), limit.unwrap_or(Limit::NONE).deadline(engine)) };
+    let Some(deadline) = deadline else { return EINVAL as isize };
+    let mut outcome = EBUSY;
+    let waker = match target {
+        Some(id) if id == engine.model.current => return libc::EDEADLK as isize,
+        Some(id) if engine.threads.hosts[id].is_detached => return EINVAL as isize,
+        Some(id) => {
+            let block =
+                Block::new(Wait::Join(engine.model.threads[id].number), Key::end_of(id), deadline);
+            let has_ended = |engine: &Engine| engine.model.threads[id].state == State::Ended;
+            let waker =
+                if has_ended(engine) || limit.is_none() { None } else { engine.block(&block) };
+            if has_ended(engine) {
+                // SAFETY: the caller's promise.
+                unsafe { give(result, engine.threads.hosts[id].result) };
+                outcome = detach_thread(engine, id) as i32;
+            }
+            waker
+        }
+        None => {
+            // SAFETY: the caller's promise.
+            let mut attempt = || unsafe {
+                sharing::claim(handle);
+                outcome = next!(pthread_tryjoin_np(handle, result) -> i32);
+                outcome != EBUSY
+            };
+            let block = Block::new(Wait::Futex, Key::NONE, deadline).rechecked(true);
+            let must_wait = !attempt() && limit.is_some();
+            must_wait
+                .then(|| {
+                    engine.holding(Some(Hold::Helper), |engine| {
+                        engine.block_until(&block, |_| attempt())
+                    })
+                })
+                .flatten()
+        }
+    };
+    match waker {
+        _ if outcome != EBUSY => outcome as isize,
+        Some(Waker::Deadline) => ETIMEDOUT as isize,
+        Some(_) => RESTART,
+        None => {
+            engine.turn(Turn::Poll);
+            EBUSY as isize
+        }
+    }
+}
+
+fn detach_thread(engine: &mut Engine, id: Id) -> isize {
+    if std::mem::replace(&mut engine.threads.hosts[id].is_detached, true) {
+        return EINVAL as isize;
+    }
+    if engine.model.threads[id].state == State::Ended {
+        engine.reap(id);
+    }
+    0
+}
+
+/// # Safety
+/// The handle is of a thread that is alive or joinable.
+pub unsafe fn detach(engine: &mut Engine, handle: pthread_t) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe { engine.find(handle) }
+        .filter(|&id| id != ROOT)
+        .map_or(FORWARD, |id| detach_thread(engine, id))
+}
+
+/// # Safety
+/// The handle is of a thread that is alive or joinable.
+pub unsafe fn cancel(engine: &mut Engine, handle: pthread_t) -> isize {
+    // SAFETY: the caller's promise.
+    let Some(id) = (unsafe { engine.find(handle) }) else { return FORWARD };
+    let (state, wait) = (engine.model.threads[id].state, engine.model.threads[id].wait);
+    if state != State::Ended && !std::mem::replace(&mut engine.threads.hosts[id].is_cancelled, true)
+    {
+        engine.threads.cancellations += 1;
+        engine.carrier.call_attention();
+        if engine.threads.is_cancelling(id, wait) {
+            engine.model.interrupt(id, Waker::Signal);
+        }
+    }
+    0
+}
+
+/// `name` is the whole of a name that the kernel would cut short.
+pub fn set_name(engine: &mut Engine, id: Id, name: &[u8]) {
+    engine.threads.hosts[id].name = name.iter().copied().collect();
+}
+
+/// # Safety
+/// `buffer` has room for 16 bytes.
+pub unsafe fn get_name(engine: &Engine, id: Id, buffer: usize) -> isize {
+    let name = &engine.threads.hosts[id].name;
+    if name.is_empty() {
+        return FORWARD;
+    }
+    let mut short = [0_u8; LONGEST_NAME + 1];
+    short[..LONGEST_NAME].iter_mut().zip(name.iter()).for_each(|(to, from)| *to = *from);
+    // SAFETY: the caller's promise.
+    unsafe { give(buffer, short) };
+    0
+}
+
+/// `prctl`, for the calling thread's name. The root's is the carrier's too.
+pub(in crate::calls) unsafe fn control(engine: &mut Engine, &[option, name, ..]: &Args) -> isize {
+    let id = engine.model.current;
+    // SAFETY: the argument is a string, or room for one.
+    unsafe {
+        match option as i32 {
+            _ if id == ROOT || name == 0 => FORWARD,
+            libc::PR_GET_NAME => get_name(engine, id, name),
+            libc::PR_SET_NAME => {
+                set_name(engine, id, CStr::from_ptr(name as *const _).to_bytes());
+                0
+            }
+            _ => FORWARD,
+        }
+    }
+}
+
+/// `sched_setaffinity` and `sched_getaffinity`. A thread's own is kept by its lender, so that it
+/// does not pin the carrier.
+pub(in crate::calls) unsafe fn affinity(
+    engine: &mut Engine,
+    number: i64,
+    &[thread, size, set, ..]: &Args,
+) -> isize {
+    let host = &mut engine.threads.hosts[engine.model.current];
+    if thread as i32 != 0 {
+        return FORWARD;
+    }
+    if number == libc::SYS_sched_setaffinity {
+        host.reusable = None;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { syscall(number, &[host.thread_id as usize, size, set, 0, 0, 0]) }
+}

@@ -1,0 +1,196 @@
+//! The part of a bubble that signal handlers, the watchdog and outside threads can reach.
+//!
+//! A kernel thread keeps its carrier from its first bubble until it ends. Carriers are used again
+//! and never freed, so a pointer to one is always valid.
+
+use super::sharing::Inbox;
+use super::state::Engine;
+use super::world::Caught;
+use crate::config::Config;
+use crate::heap;
+use crate::sys::arch::Args;
+use crate::sys::{kernel, tls, traps};
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU64};
+
+/// No kernel thread has it.
+const FREE: u8 = 0;
+/// Its kernel thread is between bubbles.
+pub(super) const IDLE: u8 = 1;
+pub(super) const ACTIVE: u8 = 2;
+/// Active, and the watchdog's signal is on its way.
+pub(super) const POKED: u8 = 3;
+
+const ALTERNATE_STACK: usize = 64 << 10;
+
+static CARRIERS: AtomicPtr<Carrier> = AtomicPtr::new(null_mut());
+
+/// A system call in which the watchdog found a carrier blocked.
+#[derive(Clone, Copy)]
+pub struct Blocked {
+    pub number: i64,
+    pub args: Args,
+    /// Just past the instruction.
+    pub pc: usize,
+    /// Whether the carrier has been blocked so long that the bubble must fail.
+    pub is_stuck: bool,
+}
+
+#[derive(Default)]
+pub struct Carrier {
+    /// 1 while the program's code runs, and 0 inside the engine or outside a bubble. It guards
+    /// against re-entry, and is also the selector that makes inline system calls trap.
+    pub(super) gate: AtomicU8,
+    /// Set when `leave` has more to do than open the gate.
+    pub(super) attention: AtomicBool,
+    pub(super) state: AtomicU8,
+    /// Counts the times that a thread blocked or moved data.
+    pub(super) progress: AtomicU64,
+    /// Counts bubbles.
+    pub(super) generation: AtomicU64,
+    /// Set while the engine itself waits in real time.
+    pub(super) waiting: AtomicBool,
+    /// Set while a probe wants samples quickly.
+    pub(super) sampling: AtomicBool,
+    /// Set when a poke found the gate closed.
+    pub(super) missed_poke: AtomicBool,
+    /// Set once the bubble has run long enough to owe a notice.
+    pub(super) overdue: AtomicBool,
+    pub(super) thread_id: AtomicI32,
+    /// The signals that its kernel thread blocks.
+    pub(super) kernel_mask: AtomicU64,
+    pub(super) traps_calls: AtomicBool,
+    /// Written by the watchdog before it sends its signal, and read by the handler.
+    pub(super) blocked: Cell<Option<Blocked>>,
+    /// The watchdog's own notes.
+    pub(super) watch: Cell<super::watchdog::Watch>,
+    pub(super) inbox: Inbox,
+    pub caught: Caught,
+    pub(super) engine: AtomicPtr<Engine>,
+    alternate_stack: AtomicPtr<u8>,
+    next: AtomicPtr<Carrier>,
+}
+
+// SAFETY: only the watchdog touches `watch`, and `state` passes `blocked` back and forth.
+unsafe impl Sync for Carrier {}
+
+impl Carrier {
+    pub(super) fn all() -> impl Iterator<Item = &'static Self> {
+        // SAFETY: every link is null or a carrier, and carriers are never freed.
+        let follow = |link: &AtomicPtr<Self>| unsafe { link.load(SeqCst).as_ref() };
+        std::iter::successors(follow(&CARRIERS), move |carrier| follow(&carrier.next))
+    }
+
+    /// The carrier of the bubble that the calling thread is in.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Self> {
+        match tls::slots().bubble {
+            0 => None,
+            // SAFETY: the slot holds zero or a carrier, and carriers are never freed.
+            address => Some(unsafe { &*(address as *const Self) }),
+        }
+    }
+
+    /// The carrier that the calling kernel thread has used before, if any.
+    #[inline(always)]
+    pub(super) fn own() -> Option<&'static Self> {
+        // SAFETY: as for `current`.
+        unsafe { (tls::slots().carrier as *const Self).as_ref() }
+    }
+
+    /// Gives the calling kernel thread a carrier.
+    #[cold]
+    pub(super) fn acquire(config: &Config) -> &'static Self {
+        let claim =
+            |carrier: &&Self| carrier.state.compare_exchange(FREE, IDLE, SeqCst, SeqCst).is_ok();
+        let carrier = Self::all().find(claim).unwrap_or_else(|| Self::create(config));
+        carrier.thread_id.store(kernel::thread_id(), SeqCst);
+        carrier.traps_calls.store(traps::trap_system_calls(&carrier.gate), SeqCst);
+        let ss_sp = carrier.alternate_stack.load(SeqCst).cast();
+        let stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: ALTERNATE_STACK };
+        // SAFETY: the stack is never freed, and no other kernel thread has this carrier.
+        unsafe { kernel::swap_alternate_stack(Some(&stack)) };
+        tls::slots().carrier = std::ptr::from_ref(carrier) as usize;
+        carrier
+    }
+
+    fn create(config: &Config) -> &'static Self {
+        let carrier: &'static Self = heap::leak(Self { state: IDLE.into(), ..Self::default() });
+        carrier.engine.store(heap::leak(Engine::new(carrier, *config)), SeqCst);
+        let stack: &mut MaybeUninit<[u8; ALTERNATE_STACK]> = heap::reserve();
+        carrier.alternate_stack.store(stack.as_mut_ptr().cast(), SeqCst);
+        let _ = CARRIERS.fetch_update(SeqCst, SeqCst, |first| {
+            carrier.next.store(first, SeqCst);
+            Some(std::ptr::from_ref(carrier).cast_mut())
+        });
+        carrier
+    }
+
+    /// Gives up the calling kernel thread's carrier, if it has one between bubbles.
+    pub(super) fn release() {
+        let Some(carrier) = Self::own().filter(|carrier| !carrier.is_active()) else { return };
+        traps::release_counter();
+        traps::release_system_calls();
+        let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+        // SAFETY: no stack is set.
+        unsafe { kernel::swap_alternate_stack(Some(&none)) };
+        tls::slots().carrier = 0;
+        carrier.state.store(FREE, SeqCst);
+    }
+
+    /// A forked child has none of its parent's kernel threads but one, and that one has no trap.
+    pub(super) fn forget_all() {
+        CARRIERS.store(null_mut(), SeqCst);
+        (tls::slots().bubble, tls::slots().carrier) = (0, 0);
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.state.load(SeqCst) >= ACTIVE
+    }
+
+    /// Leaves the active state, once any poke has landed.
+    pub(super) fn deactivate(&self) {
+        while self.state.compare_exchange(ACTIVE, IDLE, SeqCst, SeqCst).is_err() {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Whether there has been a poke, and in which call it found the carrier blocked, if any.
+    pub fn take_poke(&self) -> Option<Option<Blocked>> {
+        (self.state.load(SeqCst) == POKED).then(|| {
+            let blocked = self.blocked.take();
+            self.state.store(ACTIVE, SeqCst);
+            blocked
+        })
+    }
+
+    pub fn miss_poke(&self) {
+        self.missed_poke.store(true, Relaxed);
+        self.call_attention();
+    }
+
+    pub fn call_attention(&self) {
+        self.attention.store(true, SeqCst);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_progress(&self) {
+        self.progress.store(self.progress.load(Relaxed) + 1, Relaxed);
+    }
+
+    pub fn kernel_mask(&self) -> u64 {
+        self.kernel_mask.load(Relaxed)
+    }
+
+    pub fn thread_id(&self) -> i32 {
+        self.thread_id.load(Relaxed)
+    }
+
+    /// Whether the kernel traps inline system calls on this carrier.
+    pub fn traps_calls(&self) -> bool {
+        self.traps_calls.load(Relaxed)
+    }
+}

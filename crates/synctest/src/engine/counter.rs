@@ -1,0 +1,89 @@
+//! The CPU's counter, as a bubble's threads read it.
+
+use super::state::Engine;
+use crate::model::{MILLISECOND, SECOND, Turn};
+use crate::sys::{arch, kernel, objects, tls, traps};
+use std::io::Write;
+use std::sync::{Once, OnceLock};
+
+/// What a turn of a loop on the counter alone costs: about what its trap takes.
+const TRAP_COST: u64 = 1_000;
+
+#[derive(Default)]
+pub struct Counter {
+    /// What it read at the start, and its ticks a second.
+    scale: Option<(u64, u64)>,
+    /// The clock reads that there had been when it was last read.
+    reads: u64,
+}
+
+/// Reads the real counter on a kernel thread where that traps.
+pub fn read_real() -> u64 {
+    traps::release_counter();
+    let ticks = arch::read_counter();
+    tls::slots().traps_counter = traps::trap_counter();
+    ticks
+}
+
+fn real_frequency() -> u64 {
+    static MEASURED: OnceLock<u64> = OnceLock::new();
+    *MEASURED.get_or_init(|| {
+        // The tightest of several pairs, in case the thread is descheduled during one.
+        let sample = || {
+            let pairs =
+                (0..8).map(|_| (kernel::real_now(), arch::read_counter(), kernel::real_now()));
+            pairs.min_by_key(|(before, _, after)| after - before).unwrap_or_default()
+        };
+        traps::release_counter();
+        let first = sample();
+        while kernel::real_now() - first.0 < 20 * MILLISECOND {
+            kernel::poll_one(-1, 0, 20 * MILLISECOND);
+        }
+        let last = sample();
+        (u128::from(last.1 - first.1) * u128::from(SECOND) / u128::from(last.0 - first.0)) as u64
+    })
+}
+
+/// Says, once, that a program which reads the counter will get real time from it here.
+#[cold]
+pub fn warn_if_read(notices: i32) {
+    static WARNED: Once = Once::new();
+    const WARNING: &str = "synctest: this program has code that reads the CPU's counter, as quanta does, and that code \
+        will see real time: trapping it needs prctl(PR_SET_TSC), which this machine refuses\n";
+    WARNED.call_once(|| {
+        if arch::reads_counter(objects::program_code()) {
+            // There is nowhere else to say it if this fails.
+            let _ = kernel::Output(notices).write_all(WARNING.as_bytes());
+        }
+    });
+}
+
+fn ticks(span: u64, frequency: u64) -> u64 {
+    (u128::from(span) * u128::from(frequency) / u128::from(SECOND)) as u64
+}
+
+impl Engine {
+    /// Programs calibrate the counter against the clock once. In a shared process that may happen
+    /// outside the bubble, so there it keeps its real rate.
+    ///
+    /// The handler that calls this is on the alternate stack, so it must not switch threads: the
+    /// watchdog's next poke does that.
+    pub fn read_counter(&mut self) -> u64 {
+        // A read that follows a read of the clock is the same instant, as calibration assumes.
+        if std::mem::replace(&mut self.counter.reads, self.pace.reads) == self.pace.reads {
+            let busy = self.model.count(Turn::Read);
+            // The watchdog's next poke reports a time limit, and fires a deadline that this meets.
+            let _ = self.model.creep(if busy.is_loop { TRAP_COST } else { busy.cost }, None);
+        }
+        let (now, is_shared) = (self.model.time.now, self.world.sharing.is_shared);
+        let (start, frequency) =
+            *self.counter.scale.get_or_insert_with(|| match arch::counter_frequency() {
+                stated if is_shared => {
+                    let frequency = stated.unwrap_or_else(real_frequency);
+                    (read_real().wrapping_sub(ticks(now, frequency)), frequency)
+                }
+                stated => (1 << 40, stated.unwrap_or(SECOND)),
+            });
+        start.wrapping_add(ticks(now, frequency))
+    }
+}

@@ -1,0 +1,92 @@
+//! What is done once for the process, and what a new process must not inherit.
+
+use super::carrier::Carrier;
+use super::gate::{enter, leave};
+use super::watchdog;
+use crate::heap;
+use crate::sys::objects::Objects;
+use crate::sys::{actions, arch, kernel, tls, traps};
+use std::sync::Once;
+
+/// A system call number that no kernel has. The first copy of synctest to get it answers.
+pub const IDENTIFY: i64 = 0x5379_6E63;
+
+static PREPARED: Once = Once::new();
+
+pub fn identity() -> usize {
+    &raw const PREPARED as usize
+}
+
+/// Whether this copy of synctest comes first in the process's symbol order, and so does the work.
+pub fn is_first_copy() -> bool {
+    // SAFETY: every process has a `syscall`, and the number takes no arguments.
+    unsafe {
+        let first = libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, unsafe extern "C" fn(i64) -> usize>(first)(
+            IDENTIFY,
+        ) == identity()
+    }
+}
+
+/// Takes the one thread of a forked child out of its parent's bubble.
+pub fn in_forked_child() {
+    // SAFETY: a bubble's thread forks with the gate closed.
+    if let Some(engine) = Carrier::current().map(|carrier| unsafe { carrier.engine() }) {
+        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+    }
+    traps::release_counter();
+    Carrier::forget_all();
+    watchdog::forget();
+}
+
+pub fn prepare() {
+    extern "C" fn before_fork() {
+        // A signal handler that entered the engine now might wait for this very lock.
+        if let Some(engine) = enter() {
+            engine.world.is_forking = true;
+            engine.world.before_child();
+        }
+        heap::lock_for_fork();
+    }
+    extern "C" fn in_parent() {
+        heap::unlock_after_fork();
+        // SAFETY: the gate is closed, by `before_fork` or by the engine that forks.
+        if let Some(engine) = Carrier::current().map(|carrier| unsafe { carrier.engine() })
+            && std::mem::take(&mut engine.world.is_forking)
+        {
+            engine.world.children.discover();
+            leave(engine);
+        }
+    }
+    extern "C" fn in_child() {
+        heap::unlock_after_fork();
+        in_forked_child();
+    }
+    PREPARED.call_once(|| {
+        arch::probe_cpu();
+        Objects::get();
+        actions::install();
+        // SAFETY: the three are plain functions that live for ever.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+    });
+}
+
+/// Runs `start`, which starts or becomes another program, so that the program runs untouched: with
+/// the calling thread's own signal mask, and with no trap on the counter, which would crash it.
+pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
+    let Some(engine) = enter() else {
+        traps::release_counter();
+        return start();
+    };
+    engine.world.before_child();
+    let carriers_mask =
+        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+    traps::release_counter();
+    let result = start();
+    let errno = kernel::errno();
+    kernel::swap_mask(Some(carriers_mask));
+    tls::slots().traps_counter = traps::trap_counter();
+    leave(engine);
+    kernel::set_errno(errno);
+    result
+}

@@ -1,0 +1,195 @@
+//! The one signal handler: traps, the watchdog's pokes, and the program's own signals.
+
+use super::raw::by_number;
+use crate::calls::{self, FORWARD, futex, in_bubble};
+use crate::engine::world::DELIVERY;
+use crate::engine::{Blocked, Carrier, POKE_CODE, enter, leave, read_real_counter, with_engine};
+use crate::report::Cause;
+use crate::sys::actions::{self, POKE, bit};
+use crate::sys::arch::{Interrupted, SYSCALL_LENGTH};
+use crate::sys::kernel::{self, error};
+use crate::sys::objects::Objects;
+use crate::sys::{tls, traps, vdso};
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t, ucontext_t};
+
+const SYS_USER_DISPATCH: i32 = 2;
+
+/// # Safety
+/// Only the kernel calls it.
+pub unsafe extern "C-unwind" fn handle(
+    signal: i32,
+    info: *mut siginfo_t,
+    context: *mut ucontext_t,
+) {
+    // SAFETY: the kernel passes both, and they are this handler's alone.
+    let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
+    let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
+    let is_ours = match (signal, details.si_code) {
+        (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => inline_call(details, &mut interrupted),
+        (SIGSEGV, _) if traps::was_counter_trapped() && interrupted.is_counter_read(details) => {
+            counter_read(&mut interrupted)
+        }
+        (SIGTRAP, libc::TRAP_TRACE) if mask.is_some() => step(&mut interrupted),
+        (POKE, code) => {
+            // The kernel merges a poke with the program's own signal of that number.
+            poke(&mut interrupted);
+            code == POKE_CODE
+        }
+        _ => false,
+    };
+    kernel::set_errno(errno);
+    if !is_ours {
+        // SAFETY: these are the kernel's arguments.
+        unsafe { deliver(signal, info, context) };
+    }
+    // The return from a handler puts back the mask and the alternate stack of its start.
+    let now = match (mask, Carrier::current()) {
+        (Some(before), Some(carrier)) if carrier.kernel_mask() != before => carrier.kernel_mask(),
+        (Some(_), None) => {
+            // SAFETY: nothing is set.
+            interrupted.0.uc_stack = unsafe { kernel::swap_alternate_stack(None) };
+            kernel::swap_mask(None)
+        }
+        _ => return,
+    };
+    // SAFETY: a signal set starts with the kernel's 64 bits.
+    unsafe { *(&raw mut interrupted.0.uc_sigmask).cast() = now };
+}
+
+fn inline_call(details: &siginfo_t, interrupted: &mut Interrupted<'_>) -> bool {
+    // SAFETY: for this signal, the seventh `int` is the call's number.
+    let number = unsafe { *std::ptr::from_ref(details).cast::<i32>().add(6) };
+    // SAFETY: the program has made this call, and answers for its arguments.
+    *interrupted.result() = match unsafe { by_number(number.into(), &interrupted.args()) } {
+        -1 => error(kernel::errno()),
+        result => result,
+    } as i64;
+    true
+}
+
+fn counter_read(interrupted: &mut Interrupted<'_>) -> bool {
+    if tls::slots().bubble == 0 {
+        traps::release_counter();
+        return true;
+    }
+    let objects = Objects::get();
+    let ticks = with_engine(|engine| {
+        engine.stop_probing(interrupted);
+        if objects.vdso_code.contains(&interrupted.pc()) && vdso::was_refused() {
+            let (what, needs) =
+                ("a direct call of the vDSO's clock", "write access to /proc/self/mem");
+            engine.fail(Cause::Unsupported { thread: engine.model.number(), what, needs });
+        }
+        if objects.is_system_code(interrupted.pc()) {
+            read_real_counter()
+        } else {
+            engine.read_counter()
+        }
+    });
+    interrupted.finish_counter_read(ticks.unwrap_or_else(read_real_counter));
+    true
+}
+
+fn step(interrupted: &mut Interrupted<'_>) -> bool {
+    if with_engine(|engine| engine.look(interrupted)).is_none() {
+        // It has stepped into the engine, so it makes calls after all.
+        interrupted.set_stepping(false);
+    }
+    true
+}
+
+fn poke(interrupted: &mut Interrupted<'_>) {
+    let Some(carrier) = Carrier::current() else { return };
+    match carrier.take_poke() {
+        Some(Some(blocked)) => take_over(&blocked, interrupted),
+        Some(None) if with_engine(|engine| engine.poked(interrupted)).is_none() => {
+            carrier.miss_poke()
+        }
+        _ => {}
+    }
+}
+
+/// Makes a call that blocked out of sight again, this time in the bubble.
+fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
+    let &Blocked { number, ref args, pc, is_stuck } = blocked;
+    let will_restart = interrupted.pc() == pc - SYSCALL_LENGTH;
+    let has_failed = interrupted.pc() == pc && *interrupted.result() == error(libc::EINTR) as i64;
+    if !(will_restart || has_failed) || interrupted.args()[1..] != args[1..] {
+        return;
+    }
+    // SAFETY: the program has made this call, and answers for its arguments.
+    let result = in_bubble(false, |engine| unsafe {
+        let thread = engine.model.number();
+        if !engine.carrier.traps_calls()
+            && !Objects::get().is_system_code(pc)
+            && !*traps::UNDER_VALGRIND
+        {
+            engine.fail(Cause::Unsupported {
+                thread,
+                what: "an inline system call",
+                needs: "syscall user dispatch (Linux 5.11 on x86-64)",
+            });
+        }
+        if !tls::slots().traps_counter {
+            tls::slots().traps_counter = traps::trap_counter();
+        }
+        let result = match number {
+            libc::SYS_futex => futex::futex(engine, args, true),
+            libc::SYS_openat => calls::open_fifo(engine, args),
+            _ => calls::dispatch(engine, number, args),
+        };
+        if result == FORWARD && is_stuck {
+            engine.fail(Cause::UnseenCall(thread, name_of(number)));
+        }
+        result
+    });
+    if result == FORWARD {
+        interrupted.repeat_call(pc, number, args);
+    } else {
+        interrupted.set_pc(pc);
+        *interrupted.result() = result as i64;
+    }
+}
+
+fn name_of(number: i64) -> String {
+    macro_rules! names {
+        ($($name:ident)*) => { [$((libc::$name, &stringify!($name)[4..])),*] };
+    }
+    let names = names!(SYS_io_uring_enter SYS_io_getevents SYS_futex_waitv SYS_msgrcv SYS_msgsnd SYS_semop SYS_semtimedop
+        SYS_mq_timedreceive SYS_mq_timedsend SYS_ioctl SYS_read SYS_write SYS_openat SYS_vmsplice SYS_clock_nanosleep);
+    names
+        .iter()
+        .find(|&&(known, _)| known == number)
+        .map_or_else(|| format!("system call {number}"), |&(_, name)| name.into())
+}
+
+/// Runs the program's handler if the signal is for the thread that is running, and otherwise
+/// leaves it for the thread that it is for.
+unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
+    // SAFETY: the caller's promise.
+    let (details, act) = unsafe { (&mut *info, || actions::act(signal, info, context)) };
+    let is_fault = details.si_code > 0
+        && matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS);
+    let Some(carrier) = Carrier::current().filter(|_| !is_fault) else { return act() };
+    let Some(engine) = enter() else {
+        carrier.caught.push(details);
+        return carrier.call_attention();
+    };
+    let (signals, id) = (&mut engine.world.signals, engine.model.current);
+    let mask = signals.threads[id].mask;
+    if details.si_errno != DELIVERY || mask & bit(signal) != 0 {
+        signals.route(&mut engine.model, *details);
+        match signals.take_if_receiver(id, signal) {
+            Some(own) => *details = own,
+            None => return leave(engine),
+        }
+    }
+    details.si_errno = 0;
+    signals.threads[id].handlers += 1;
+    leave(engine);
+    act();
+    with_engine(|engine| {
+        engine.world.signals.threads[id].handlers -= 1;
+        engine.world.signals.set_mask(&engine.model, mask);
+    });
+}

@@ -1,0 +1,89 @@
+//! The ways a call comes in: a libc symbol that synctest replaces, the vDSO, or a trap.
+//!
+//! The linker prefers these definitions to libc's, for Rust code, for C code and for `dlsym`.
+//! Outside a bubble each forwards to libc's own. Every argument is declared as a machine word, and
+//! read at the width that its call gives it.
+
+mod c11;
+mod clocks;
+mod handler;
+mod locks;
+mod processes;
+mod raw;
+mod signals;
+mod system_calls;
+mod threads;
+
+use crate::sys::{actions, kernel};
+
+/// Runs before the program's own constructors.
+#[used]
+#[unsafe(link_section = ".init_array.00099")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        actions::register(handler::handle);
+        clocks::redirect_vdso();
+    }
+    construct
+};
+
+/// Defines replacements for libc's functions. Each body is unsafe as its function is.
+///
+/// In a body, `real!()` calls libc's version with the same arguments.
+macro_rules! replace {
+    ($($(#[$meta:meta])* fn $name:ident($($arg:ident),*) $body:block)*) => {$(
+        $(#[$meta])*
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C-unwind" fn $name($($arg: usize),*) -> isize {
+            #[allow(unused_macros)]
+            macro_rules! real {
+                () => { $crate::sys::next::next!($name($($arg),*) -> isize) };
+            }
+            // SAFETY: the program has made this call, and answers for its arguments.
+            #[allow(unused_unsafe)]
+            unsafe { $body }
+        }
+    )*};
+}
+use replace;
+
+/// `or_real!(result, real)` is `result`, unless that says to make the real call.
+macro_rules! or_real {
+    ($result:expr, $real:expr) => {
+        match $result {
+            $crate::calls::FORWARD => $real,
+            result => result,
+        }
+    };
+}
+use or_real;
+
+/// Turns a kernel's result into libc's. [`crate::calls::FORWARD`] stays as it is.
+#[inline(always)]
+fn with_errno(result: isize) -> isize {
+    if result < 0 && result > -4096 {
+        kernel::set_errno(-result as i32);
+        return -1;
+    }
+    result
+}
+
+#[inline(always)]
+fn is_in_bubble() -> bool {
+    crate::sys::tls::slots().bubble != 0
+}
+
+/// `call!(SYS_name(a, b))` is that system call as the calling thread's bubble has it, or
+/// [`crate::calls::FORWARD`]. With `cancellable` it is a cancellation point.
+macro_rules! call {
+    ($number:ident($($arg:expr),*)) => { $crate::entry::call!(@false, $number($($arg),*)) };
+    (cancellable $number:ident($($arg:expr),*)) => { $crate::entry::call!(@true, $number($($arg),*)) };
+    (@$is_cancellable:literal, $number:ident($($arg:expr),*)) => {
+        if $crate::entry::is_in_bubble() {
+            $crate::calls::call($crate::calls::number::$number, &$crate::sys::kernel::args!($($arg),*), $is_cancellable)
+        } else {
+            $crate::calls::FORWARD
+        }
+    };
+}
+use call;

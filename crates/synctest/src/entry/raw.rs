@@ -1,0 +1,45 @@
+//! System calls that come by number: through `syscall`, or from a trap.
+
+use super::{is_in_bubble, replace, with_errno};
+use crate::calls::{self, FORWARD, futex};
+use crate::engine::world::note_close;
+use crate::engine::{IDENTIFY, identity};
+use crate::sys::arch::Args;
+use crate::sys::next::next;
+use crate::sys::traps;
+
+/// Makes the call as the bubble has it, or else for real, and gives libc's form of the result.
+#[inline(always)]
+pub unsafe fn by_number(number: i64, args: &Args) -> isize {
+    // SAFETY: the program has made this call, and answers for its arguments.
+    unsafe {
+        if is_in_bubble() {
+            match calls::call(number, args, false) {
+                FORWARD => {}
+                result => return with_errno(result),
+            }
+        }
+        let &[a, b, c, d, e, f] = args;
+        let real = || next!(syscall(number, a, b, c, d, e, f) -> isize);
+        match number {
+            libc::SYS_futex => return futex::outside(args, real),
+            libc::SYS_close => note_close(a as i32),
+            libc::SYS_clone | libc::SYS_clone3 | libc::SYS_rt_sigprocmask if !is_in_bubble() => {
+                traps::release_counter()
+            }
+            libc::SYS_execve if is_in_bubble() => {
+                return libc::execve(a as _, b as _, c as _) as isize;
+            }
+            libc::SYS_execve | libc::SYS_execveat => return crate::engine::without_traps(real),
+            libc::SYS_exit_group if is_in_bubble() => libc::_exit(a as i32),
+            libc::SYS_exit if is_in_bubble() => crate::engine::exit_thread(0),
+            IDENTIFY => return identity() as isize,
+            _ => {}
+        }
+        real()
+    }
+}
+
+replace! {
+    fn syscall(number, a, b, c, d, e, f) { by_number(number as i64, &[a, b, c, d, e, f]) }
+}

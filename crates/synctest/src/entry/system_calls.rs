@@ -1,0 +1,247 @@
+//! The libc functions that are one system call each.
+
+use super::{call, is_in_bubble, or_real, replace, with_errno};
+use crate::calls::FORWARD;
+use crate::engine::with_engine;
+use crate::engine::world::note_close;
+use crate::model::Stamp;
+use libc::{
+    AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY,
+};
+
+/// `name | alias (arguments) => [cancellable] SYS_number(arguments);`
+macro_rules! system_calls {
+    (@each [$($name:ident)+] $args:tt $call:tt) => { $(system_calls!(@one $name $args $call);)+ };
+    (@one $name:ident ($($arg:ident),*) [$($call:tt)+]) => {
+        replace! {
+            fn $name($($arg),*) {
+                or_real!(with_errno(call!($($call)+)), crate::sys::next::next!($name($($arg),*) -> isize))
+            }
+        }
+    };
+    ($($($name:ident)|+ ($($arg:ident),*) => $($word:ident)+ ($($value:expr),*);)*) => {
+        $(system_calls!(@each [$($name)+] ($($arg),*) [$($word)+ ($($value),*)]);)*
+    };
+}
+
+system_calls! {
+    read(a, b, c) => cancellable SYS_read(a, b, c);
+    __read_chk(a, b, c, size) => cancellable SYS_read(a, b, c.min(size));
+    write(a, b, c) => cancellable SYS_write(a, b, c);
+    readv(a, b, c) => cancellable SYS_readv(a, b, c);
+    writev(a, b, c) => cancellable SYS_writev(a, b, c);
+    pwrite | pwrite64(a, b, c, d) => cancellable SYS_pwrite64(a, b, c, d);
+    pwritev | pwritev64(a, b, c, d) => cancellable SYS_pwritev(a, b, c, d);
+    preadv2 | preadv64v2(a, b, c, d, e) => cancellable SYS_preadv2(a, b, c, d, 0, e);
+    pwritev2 | pwritev64v2(a, b, c, d, e) => cancellable SYS_pwritev2(a, b, c, d, 0, e);
+    recv(a, b, c, d) => cancellable SYS_recvfrom(a, b, c, d);
+    __recv_chk(a, b, c, size, d) => cancellable SYS_recvfrom(a, b, c.min(size), d);
+    recvfrom(a, b, c, d, e, f) => cancellable SYS_recvfrom(a, b, c, d, e, f);
+    __recvfrom_chk(a, b, c, size, d, e, f) => cancellable SYS_recvfrom(a, b, c.min(size), d, e, f);
+    recvmsg(a, b, c) => cancellable SYS_recvmsg(a, b, c);
+    recvmmsg(a, b, c, d, e) => cancellable SYS_recvmmsg(a, b, c, d, e);
+    send(a, b, c, d) => cancellable SYS_sendto(a, b, c, d);
+    sendto(a, b, c, d, e, f) => cancellable SYS_sendto(a, b, c, d, e, f);
+    sendmsg(a, b, c) => cancellable SYS_sendmsg(a, b, c);
+    sendmmsg(a, b, c, d) => cancellable SYS_sendmmsg(a, b, c, d);
+    sendfile | sendfile64(a, b, c, d) => SYS_sendfile(a, b, c, d);
+    splice(a, b, c, d, e, f) => SYS_splice(a, b, c, d, e, f);
+    tee(a, b, c, d) => SYS_tee(a, b, c, d);
+    copy_file_range(a, b, c, d, e, f) => SYS_copy_file_range(a, b, c, d, e, f);
+
+    socket(a, b, c) => SYS_socket(a, b, c);
+    socketpair(a, b, c, d) => SYS_socketpair(a, b, c, d);
+    bind(a, b, c) => SYS_bind(a, b, c);
+    listen(a, b) => SYS_listen(a, b);
+    shutdown(a, b) => SYS_shutdown(a, b);
+    connect(a, b, c) => cancellable SYS_connect(a, b, c);
+    accept(a, b, c) => cancellable SYS_accept(a, b, c);
+    accept4(a, b, c, d) => cancellable SYS_accept4(a, b, c, d);
+    setsockopt(a, b, c, d, e) => SYS_setsockopt(a, b, c, d, e);
+    getsockopt(a, b, c, d, e) => SYS_getsockopt(a, b, c, d, e);
+
+    poll(a, b, c) => cancellable SYS_poll(a, b, c);
+    __poll_chk(a, b, c, size) => cancellable SYS_poll(a, b.min(size / 8), c);
+    ppoll(a, b, c, d) => cancellable SYS_ppoll(a, b, address(&mut copy(c)), d);
+    __ppoll_chk(a, b, c, d, size) => cancellable SYS_ppoll(a, b.min(size / 8), address(&mut copy(c)), d);
+    select(a, b, c, d, e) => cancellable SYS_select(a, b, c, d, e);
+    pselect(a, b, c, d, e, mask) => cancellable SYS_pselect6(a, b, c, d, address(&mut copy(e)), &raw const mask);
+    epoll_create(a) => SYS_epoll_create(a);
+    epoll_create1(a) => SYS_epoll_create1(a);
+    epoll_ctl(a, b, c, d) => SYS_epoll_ctl(a, b, c, d);
+    epoll_wait(a, b, c, d) => cancellable SYS_epoll_wait(a, b, c, d);
+    epoll_pwait(a, b, c, d, e) => cancellable SYS_epoll_pwait(a, b, c, d, e);
+    epoll_pwait2(a, b, c, d, e) => cancellable SYS_epoll_pwait2(a, b, c, d, e);
+
+    pipe(a) => SYS_pipe(a);
+    pipe2(a, b) => SYS_pipe2(a, b);
+    dup(a) => SYS_dup(a);
+    fcntl | fcntl64(a, b, c) => SYS_fcntl(a, b, c);
+    flock(a, b) => SYS_flock(a, b);
+    eventfd(a, b) => SYS_eventfd2(a, b);
+    inotify_init() => SYS_inotify_init();
+    inotify_init1(a) => SYS_inotify_init1(a);
+    signalfd(a, b, c) => SYS_signalfd4(a, b, 8, c);
+    pidfd_open(a, b) => SYS_pidfd_open(a, b);
+    timerfd_create(a, b) => SYS_timerfd_create(a, b);
+    timerfd_settime(a, b, c, d) => SYS_timerfd_settime(a, b, c, d);
+    timerfd_gettime(a, b) => SYS_timerfd_gettime(a, b);
+
+    open | open64(a, b, c) => SYS_openat(AT_FDCWD, a, b, c);
+    openat | openat64(a, b, c, d) => SYS_openat(a, b, c, d);
+    creat | creat64(a, b) => SYS_openat(AT_FDCWD, a, O_CREAT | O_WRONLY | O_TRUNC, b);
+    ftruncate | ftruncate64(a, b) => SYS_ftruncate(a, b);
+    mkdir(a, b) => SYS_mkdirat(AT_FDCWD, a, b);
+    mkdirat(a, b, c) => SYS_mkdirat(a, b, c);
+    unlink(a) => SYS_unlinkat(AT_FDCWD, a);
+    rmdir(a) => SYS_unlinkat(AT_FDCWD, a, AT_REMOVEDIR);
+    unlinkat(a, b, c) => SYS_unlinkat(a, b, c);
+    rename(a, b) => SYS_renameat2(AT_FDCWD, a, AT_FDCWD, b);
+    renameat(a, b, c, d) => SYS_renameat2(a, b, c, d);
+    futimens(a, b) => SYS_utimensat(a, 0, b);
+    utimensat(a, b, c, d) => SYS_utimensat(a, b, c, d);
+    stat | stat64(a, b) => SYS_newfstatat(AT_FDCWD, a, b);
+    lstat | lstat64(a, b) => SYS_newfstatat(AT_FDCWD, a, b, AT_SYMLINK_NOFOLLOW);
+    fstat | fstat64(a, b) => SYS_newfstatat((a as i32).max(-1), c"".as_ptr(), b, AT_EMPTY_PATH);
+    fstatat | fstatat64(a, b, c, d) => SYS_newfstatat(a, b, c, d);
+    statx(a, b, c, d, e) => SYS_statx(a, b, c, d, e);
+
+    nanosleep(a, b) => cancellable SYS_nanosleep(a, b);
+    sched_yield() => SYS_sched_yield();
+    clock_settime(a, b) => SYS_clock_settime(a, b);
+    settimeofday(a, b) => SYS_settimeofday(a, b);
+    alarm(a) => SYS_alarm(a);
+    setitimer(a, b, c) => SYS_setitimer(a, b, c);
+    getitimer(a, b) => SYS_getitimer(a, b);
+    getrandom(a, b, c) => cancellable SYS_getrandom(a, b, c);
+
+    kill(a, b) => SYS_kill(a, b);
+    tgkill(a, b, c) => SYS_tgkill(a, b, c);
+    pause() => cancellable SYS_pause();
+    sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);
+    sigpending(a) => SYS_rt_sigpending(a);
+    sigaltstack(a, b) => SYS_sigaltstack(a, b);
+
+    gettid() => SYS_gettid();
+    prctl(a, b, c, d, e) => SYS_prctl(a, b, c, d, e);
+    sched_setaffinity(a, b, c) => SYS_sched_setaffinity(a, b, c);
+    wait(a) => cancellable SYS_wait4(-1_i32, a);
+    waitpid(a, b, c) => cancellable SYS_wait4(a, b, c);
+    wait3(a, b, c) => cancellable SYS_wait4(-1_i32, a, b, c);
+    wait4(a, b, c, d) => cancellable SYS_wait4(a, b, c, d);
+    waitid(a, b, c, d) => cancellable SYS_waitid(a, b, c, d);
+}
+
+/// The kernel writes the time left into a timeout that glibc promises to leave alone.
+unsafe fn copy(timeout: usize) -> Option<Stamp> {
+    // SAFETY: the program passed null or a `timespec`.
+    unsafe { (timeout as *const Stamp).as_ref().copied() }
+}
+
+fn address(timeout: &mut Option<Stamp>) -> *mut Stamp {
+    timeout.as_mut().map_or(std::ptr::null_mut(), std::ptr::from_mut)
+}
+
+/// Called before libc closes `fd` by a route of its own.
+fn before_close(fd: i32) {
+    if fd >= 0 && with_engine(|engine| crate::calls::forget_descriptor(engine, fd)).is_none() {
+        note_close(fd);
+    }
+}
+
+/// stdio reads and writes without passing a symbol.
+fn before_stream(mode: usize) {
+    // SAFETY: the program passed a mode, which is a string.
+    let only_reads = matches!(unsafe { std::ffi::CStr::from_ptr(mode as *const _) }.to_bytes(), [b'r', rest @ ..] if !rest.contains(&b'+'));
+    if !only_reads {
+        with_engine(|engine| {
+            engine.world.files.expect_change();
+            engine.world.files.has_streams = true;
+        });
+    }
+}
+
+fn done_if(result: isize, expected: isize) -> isize {
+    if result == expected { 0 } else { -1 }
+}
+
+replace! {
+    fn close(fd) {
+        or_real!(with_errno(call!(cancellable SYS_close(fd))), {
+            note_close(fd as i32);
+            real!()
+        })
+    }
+    fn dup2(old, new) {
+        or_real!(with_errno(call!(SYS_dup2(old, new))), {
+            if old as i32 != new as i32 {
+                note_close(new as i32);
+            }
+            real!()
+        })
+    }
+    fn dup3(old, new, flags) {
+        or_real!(with_errno(call!(SYS_dup3(old, new, flags))), {
+            note_close(new as i32);
+            real!()
+        })
+    }
+    fn close_range(first, last, flags) { or_real!(with_errno(call!(SYS_close_range(first, last, flags))), real!()) }
+    fn closefrom(first) { or_real!(call!(SYS_close_range((first as i32).max(0), u32::MAX)), real!()) }
+    fn fclose(stream) {
+        // The last of its data must be written while the descriptor is still known.
+        if is_in_bubble() && libc::fflush(stream as *mut _) != 0 {
+            let errno = crate::sys::kernel::errno();
+            before_close(libc::fileno(stream as *mut _));
+            real!();
+            return with_errno(-errno as isize);
+        }
+        before_close(libc::fileno(stream as *mut _));
+        real!()
+    }
+    fn pclose(stream) {
+        before_close(libc::fileno(stream as *mut _));
+        real!()
+    }
+    fn fopen(path, mode) {
+        before_stream(mode);
+        real!()
+    }
+    fn fopen64(path, mode) {
+        before_stream(mode);
+        real!()
+    }
+    fn fdopen(fd, mode) {
+        before_stream(mode);
+        with_engine(|engine| engine.world.descriptors.note_stream(fd as i32));
+        real!()
+    }
+    fn lockf(fd, command, length) { lockf64(fd, command, length) }
+    fn lockf64(fd, command, length) {
+        let (l_type, l_whence) = (libc::F_WRLCK as i16, libc::SEEK_CUR as i16);
+        let request = libc::flock { l_type, l_whence, l_start: 0, l_len: length as i64, l_pid: 0 };
+        let result = if command as i32 == libc::F_LOCK { call!(cancellable SYS_fcntl(fd, libc::F_SETLKW, &raw const request)) } else { FORWARD };
+        or_real!(with_errno(result), real!())
+    }
+    fn eventfd_read(fd, value) { done_if(read(fd, value, 8), 8) }
+    fn eventfd_write(fd, value) { done_if(write(fd, &raw const value as usize, 8), 8) }
+    fn sched_getaffinity(thread, size, set) {
+        let own = if thread as i32 == 0 { call!(SYS_gettid()) } else { FORWARD };
+        let thread = or_real!(own, thread as isize);
+        crate::sys::next::next!(sched_getaffinity(thread, size, set) -> isize)
+    }
+    fn getentropy(buffer, length) {
+        match if length > 256 { FORWARD } else { call!(SYS_getrandom(buffer, length)) } {
+            FORWARD => real!(),
+            _ => 0,
+        }
+    }
+    fn arc4random_buf(buffer, length) { or_real!(call!(SYS_getrandom(buffer, length)), real!()) }
+    fn arc4random() {
+        let mut value = 0_u32;
+        match call!(SYS_getrandom(&raw mut value, 4)) {
+            FORWARD => real!(),
+            _ => value as isize,
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Collections that never call the global allocator.
+//!
+//! The engine runs before `main`, inside signal handlers and under an allocator's own locks, where
+//! a call to `malloc` would deadlock or recurse. These collections take their memory from a
+//! private heap instead, and index without the layers that make `Vec` slow in a debug build.
+
+mod list;
+mod map;
+mod private;
+mod slab;
+
+pub use list::List;
+pub use map::{Map, scatter};
+pub use private::{leak, lock_for_fork, reserve, unlock_after_fork};
+pub use slab::Slab;

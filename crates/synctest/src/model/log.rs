@@ -1,0 +1,61 @@
+//! A bounded record of the latest events.
+
+use crate::event::{Event, EventKind};
+use crate::heap::List;
+
+/// Both are powers of two.
+const LAST_EVENTS: u32 = 16;
+const TRACED_EVENTS: u32 = 1 << 20;
+
+#[derive(Default)]
+pub struct Log {
+    ring: List<Event>,
+    pub capacity: u32,
+    total: u64,
+}
+
+impl Log {
+    pub fn restart(&mut self, trace: bool) {
+        if self.capacity == TRACED_EVENTS {
+            self.ring = List::new();
+        }
+        self.ring.clear();
+        self.capacity = if trace { TRACED_EVENTS } else { LAST_EVENTS };
+        self.total = 0;
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, event: Event) {
+        if self.ring.len() < self.capacity {
+            self.ring.push(event);
+        } else {
+            self.ring[self.total as u32 & (self.capacity - 1)] = event;
+        }
+        self.total += 1;
+    }
+
+    /// Records a move of the clock, joining it to the last event if that is a move of its kind.
+    pub fn extend(&mut self, event: Event) {
+        if self.total > 0 {
+            let last = &mut self.ring[(self.total - 1) as u32 & (self.capacity - 1)];
+            if let (EventKind::Busy(span), EventKind::Busy(more))
+            | (EventKind::RealTime(span), EventKind::RealTime(more)) =
+                (&mut last.kind, event.kind)
+            {
+                *span += more;
+                last.at = event.at;
+                return;
+            }
+        }
+        self.record(event);
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.total - u64::from(self.ring.len())
+    }
+
+    /// Oldest first.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        (self.dropped()..self.total).map(|index| self.ring[index as u32 & (self.capacity - 1)])
+    }
+}

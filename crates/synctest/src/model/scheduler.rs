@@ -1,0 +1,339 @@
+//! Threads, and how they block, wake and take turns.
+
+use super::busy::Allowance;
+use super::log::Log;
+use super::policy::RunQueue;
+use super::queues::{END, Key, Queues};
+use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
+use super::timers::Timers;
+use crate::config::{Clock, Config};
+use crate::event::{Event, EventKind, ThreadNumber, Wait, Waker};
+use crate::heap::{List, Slab};
+
+/// A thread's slot. Unlike its number, it is used again once the thread has been forgotten.
+pub type Id = u32;
+
+/// The thread that started the bubble.
+pub const ROOT: Id = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// Running, or waiting for its turn.
+    Runnable,
+    Blocked,
+    Ended,
+}
+
+pub struct Thread {
+    pub number: ThreadNumber,
+    pub state: State,
+    /// What it last waited for, and since when.
+    pub wait: Wait,
+    pub since: u64,
+    /// What ended that wait. `None` means that it is only to look again.
+    woken: Option<Waker>,
+    /// The time at which its last wait timed out, if it did.
+    pub timed_out_at: u64,
+    /// Clock reads, yields and empty polls since it last blocked or moved data.
+    pub(super) idle_calls: u64,
+    /// The CPU time that it has been seen to use in that while.
+    pub computed: u64,
+}
+
+/// Whether what a thread waits for can come about without a wake that the bubble sees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recheck {
+    No,
+    /// It is run again, to look, before the clock moves and while real time passes.
+    Yes,
+    /// As `Yes`, and it has only looked since it last blocked.
+    Again,
+}
+
+/// The one way to block: a reason and a deadline in, a [`Waker`] back.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub wait: Wait,
+    pub key: Key,
+    pub mask: u32,
+    pub deadline: Deadline,
+    pub recheck: Recheck,
+}
+
+impl Block {
+    #[inline(always)]
+    pub const fn new(wait: Wait, key: Key, deadline: Deadline) -> Self {
+        Self { wait, key, mask: !0, deadline, recheck: Recheck::No }
+    }
+
+    pub const fn rechecked(self, recheck: bool) -> Self {
+        Self { recheck: if recheck { Recheck::Yes } else { Recheck::No }, ..self }
+    }
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub time: Time,
+    pub threads: Slab<Thread>,
+    pub current: Id,
+    pub log: Log,
+    pub clock: Clock,
+    /// The alarms that have come due, for the engine to act on.
+    pub due_alarms: List<u32>,
+    /// Set when the body has returned: no timer fires any more.
+    pub stopped: bool,
+    /// The thread whose end stops the clock, if the body is not on the root.
+    pub body: Option<Id>,
+    /// Set while the root runs synctest's own code, where no seed should switch.
+    pub holds_switches: bool,
+    pub jumps: u64,
+    pub skipped: u64,
+    /// When the clock last arrived somewhere by a jump.
+    pub last_jump: u64,
+    pub time_limit: u64,
+    pub(super) timers: Timers,
+    pub(super) queues: Queues,
+    pub(super) runnable: RunQueue,
+    pub(super) allowance: Allowance,
+    pub(super) rechecks: List<Id>,
+    /// Whether any thread has done more than look since the last recheck.
+    pub(super) stirred: bool,
+    next_number: ThreadNumber,
+}
+
+#[inline(always)]
+pub(super) const fn thread_slot(id: Id) -> u32 {
+    id * 2
+}
+
+const fn alarm_slot(alarm: u32) -> u32 {
+    alarm * 2 + 1
+}
+
+impl Model {
+    /// Starts a bubble whose only thread is the running [`ROOT`], keeping the memory of the last.
+    pub fn restart(&mut self, config: &Config) {
+        self.time = Time::starting(config.start.into());
+        self.time_limit = config.time_limit.map_or(NEVER, nanoseconds);
+        self.clock = config.clock;
+        self.threads.clear();
+        self.timers.clear();
+        self.queues.clear();
+        self.due_alarms.clear();
+        self.rechecks.clear();
+        self.runnable.restart(config.seed);
+        self.log.restart(config.trace);
+        self.allowance = Allowance::default();
+        (self.jumps, self.skipped, self.last_jump, self.next_number) = (0, 0, 0, 0);
+        (self.stopped, self.body, self.holds_switches) = (false, None, false);
+        self.current = self.admit();
+    }
+
+    fn admit(&mut self) -> Id {
+        let id = self.threads.insert(Thread {
+            number: self.next_number,
+            state: State::Runnable,
+            wait: Wait::Sleep,
+            since: self.time.now,
+            woken: None,
+            timed_out_at: NEVER,
+            idle_calls: 0,
+            computed: 0,
+        });
+        self.next_number = self.next_number.wrapping_add(1);
+        self.queues.admit(id);
+        self.runnable.admit(id);
+        id
+    }
+
+    #[inline(always)]
+    pub fn number(&self) -> ThreadNumber {
+        self.threads[self.current].number
+    }
+
+    /// Records an event of the current thread.
+    #[inline(always)]
+    pub fn record(&mut self, kind: EventKind) {
+        self.log.record(Event { at: self.time.now, thread: self.number(), kind });
+    }
+
+    pub fn spawn(&mut self) -> Id {
+        let (id, kind) = (self.admit(), EventKind::Started(self.number()));
+        self.log.record(Event { at: self.time.now, thread: self.threads[id].number, kind });
+        self.runnable.push(id);
+        id
+    }
+
+    /// Ends the current thread. Its slot stays until it is removed from `threads`.
+    pub fn end(&mut self) {
+        self.record(EventKind::Ended);
+        self.wake(Key::end_of(self.current), !0, u32::MAX, Waker::Thread(self.number()));
+        self.threads[self.current].state = State::Ended;
+        self.stopped |= self.body.take_if(|body| *body == self.current).is_some();
+        self.stirred = true;
+    }
+
+    #[inline(always)]
+    pub fn block(&mut self, block: &Block) {
+        let (id, now) = (self.current, self.time.now);
+        let thread = &mut self.threads[id];
+        thread.state = State::Blocked;
+        if !matches!(block.recheck, Recheck::Again) {
+            (thread.wait, thread.since, thread.idle_calls) = (block.wait, now, 0);
+            if !matches!(block.wait, Wait::Spin) {
+                thread.computed = 0;
+            }
+            let kind = EventKind::Blocked(block.wait);
+            self.log.record(Event { at: now, thread: thread.number, kind });
+            self.stirred = true;
+        }
+        if !matches!(block.recheck, Recheck::No) {
+            self.rechecks.push(id);
+        }
+        if block.key.0 != Key::NONE.0 {
+            self.queues.join(id, block.key, block.mask);
+        }
+        if block.deadline.at != NEVER {
+            self.timers.set(thread_slot(id), block.deadline);
+        }
+    }
+
+    /// Called by a thread that runs again after `block`. `None` means that it is to look again.
+    #[inline(always)]
+    pub fn resume(&mut self, block: &Block) -> Option<Waker> {
+        let id = self.current;
+        self.queues.leave(id);
+        self.timers.cancel(thread_slot(id));
+        if !matches!(block.recheck, Recheck::No) {
+            self.rechecks.retain(|&other| other != id);
+        }
+        let thread = &mut self.threads[id];
+        let timed_out = matches!(thread.woken, Some(Waker::Deadline));
+        thread.timed_out_at = if timed_out { self.time.now } else { NEVER };
+        thread.woken
+    }
+
+    /// Wakes up to `most` of the threads that wait on `key`, and returns how many.
+    ///
+    /// As in the kernel, a thread whose deadline has come stays in its queue until it runs, and a
+    /// wake that gets there first wins.
+    #[inline(always)]
+    pub fn wake(&mut self, key: Key, mask: u32, most: u32, waker: Waker) -> u32 {
+        let (mut woken, mut id) = (0, self.queues.first(key, mask));
+        while id != END {
+            woken += 1;
+            let next = if woken < most { self.queues.after(id, key, mask) } else { END };
+            self.queues.leave(id);
+            self.timers.cancel(thread_slot(id));
+            self.ready(id, waker);
+            id = next;
+        }
+        woken
+    }
+
+    /// Wakes one thread, whatever it waits for, if it is blocked.
+    pub fn interrupt(&mut self, id: Id, waker: Waker) {
+        if self.threads[id].state == State::Blocked {
+            self.queues.leave(id);
+            self.timers.cancel(thread_slot(id));
+            self.ready(id, waker);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn ready(&mut self, id: Id, waker: Waker) {
+        let thread = &mut self.threads[id];
+        thread.woken = Some(waker);
+        let kind = EventKind::Woken(waker);
+        self.log.record(Event { at: self.time.now, thread: thread.number, kind });
+        if matches!(thread.state, State::Blocked) {
+            thread.state = State::Runnable;
+            self.runnable.push(id);
+        }
+    }
+
+    /// Notes that something may have changed, so that rechecks come before the clock moves.
+    pub fn stir(&mut self) {
+        self.stirred = true;
+    }
+
+    pub fn has_blocked_on(&self, wait: Wait) -> bool {
+        self.threads.iter().any(|(_, thread)| thread.state == State::Blocked && thread.wait == wait)
+    }
+
+    /// Lets each thread that blocked with a recheck look again.
+    pub fn recheck(&mut self) {
+        self.stirred = false;
+        while !self.rechecks.is_empty() {
+            let id = self.rechecks.remove(0);
+            let thread = &mut self.threads[id];
+            if thread.state == State::Blocked {
+                (thread.state, thread.woken) = (State::Runnable, None);
+                self.runnable.push(id);
+            }
+        }
+    }
+
+    /// The threads that wait on `key`, first come first.
+    pub fn waiters(&self, key: Key) -> impl Iterator<Item = Id> {
+        let next = move |&id: &Id| Some(self.queues.after(id, key, !0)).filter(|&id| id != END);
+        std::iter::successors(Some(self.queues.first(key, !0)).filter(|&id| id != END), next)
+    }
+
+    pub fn key_of(&self, id: Id) -> Key {
+        self.queues.key_of(id)
+    }
+
+    pub fn deadline_of(&self, id: Id) -> Deadline {
+        self.timers.get(thread_slot(id))
+    }
+
+    #[inline(always)]
+    pub fn has_runnable(&self) -> bool {
+        self.runnable.len != 0
+    }
+
+    /// Takes the next thread to run. There must be one.
+    #[inline(always)]
+    pub fn pick(&mut self) -> Id {
+        self.runnable.pop()
+    }
+
+    /// Puts the current thread behind the others that can run.
+    pub fn step_aside(&mut self) {
+        self.stirred = true;
+        self.runnable.demote(self.current);
+        self.runnable.push(self.current);
+    }
+
+    #[inline(always)]
+    pub fn is_seeded(&self) -> bool {
+        self.runnable.is_seeded() && !self.holds_switches
+    }
+
+    /// Whether there is another thread for the seed to choose. If so, the current one is queued.
+    pub fn offers_switch(&mut self) -> bool {
+        let offered = self.has_runnable();
+        if offered {
+            self.runnable.at_call(self.current);
+            self.runnable.push(self.current);
+        }
+        offered
+    }
+
+    /// Sets or clears a timer that belongs to no thread.
+    pub fn set_alarm(&mut self, alarm: u32, deadline: Deadline) {
+        self.timers.cancel(alarm_slot(alarm));
+        if deadline.at != NEVER {
+            self.timers.set(alarm_slot(alarm), deadline);
+        }
+    }
+
+    /// Steps the calendar, and returns how far forward.
+    pub fn set_calendar(&mut self, stamp: Stamp) -> i128 {
+        let step = self.time.set_calendar(stamp);
+        self.timers.step_calendar(step);
+        self.record(EventKind::CalendarStep);
+        step
+    }
+}

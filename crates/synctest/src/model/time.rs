@@ -1,0 +1,153 @@
+//! Virtual time, the two scales that programs read it on, and deadlines.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+pub const MILLISECOND: u64 = 1_000_000;
+pub const SECOND: u64 = 1_000_000_000;
+/// A time that is never reached: 584 years after the start.
+pub const NEVER: u64 = u64::MAX;
+
+/// Programs treat zero as long ago, and Python keeps this clock in a float.
+const MONOTONIC_START: i64 = 131_072;
+
+pub fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos().try_into().unwrap_or(NEVER)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    Monotonic,
+    Calendar,
+}
+
+/// A reading on one scale, or a span of time. Laid out as a `timespec`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C)]
+pub struct Stamp {
+    pub seconds: i64,
+    pub nanos: i64,
+}
+
+impl Stamp {
+    #[inline(always)]
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self { seconds: (nanos / SECOND) as i64, nanos: (nanos % SECOND) as i64 }
+    }
+
+    #[inline(always)]
+    fn wide(self) -> i128 {
+        self.seconds as i128 * SECOND as i128 + self.nanos as i128
+    }
+
+    fn from_wide(nanos: i128) -> Self {
+        let second = SECOND as i128;
+        Self { seconds: nanos.div_euclid(second) as i64, nanos: nanos.rem_euclid(second) as i64 }
+    }
+
+    /// Its length in nanoseconds, saturating at both ends.
+    #[inline(always)]
+    pub fn span(self) -> u64 {
+        saturate(self.wide())
+    }
+}
+
+impl From<SystemTime> for Stamp {
+    fn from(time: SystemTime) -> Self {
+        match time.duration_since(UNIX_EPOCH) {
+            Ok(since) => {
+                Self { seconds: since.as_secs() as i64, nanos: since.subsec_nanos().into() }
+            }
+            Err(before) => Self::from_wide(-(before.duration().as_nanos() as i128)),
+        }
+    }
+}
+
+#[inline(always)]
+fn saturate(nanos: i128) -> u64 {
+    match nanos {
+        ..0 => 0,
+        0..0xFFFF_FFFF_FFFF_FFFF => nanos as u64,
+        _ => NEVER,
+    }
+}
+
+/// When a wait ends. One on the calendar moves when the calendar is stepped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Deadline {
+    /// Nanoseconds since the start.
+    pub at: u64,
+    pub scale: Scale,
+}
+
+impl Deadline {
+    pub const NONE: Self = Self::at(NEVER);
+
+    #[inline(always)]
+    pub const fn at(at: u64) -> Self {
+        Self { at, scale: Scale::Monotonic }
+    }
+
+    /// Where it falls once the calendar has been stepped forward by `step`.
+    pub fn stepped(self, step: i128) -> Self {
+        match self.scale {
+            Scale::Calendar if self.at != NEVER => {
+                Self { at: saturate(self.at as i128 - step), ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Time {
+    /// Nanoseconds since the start.
+    pub now: u64,
+    /// What the calendar read, or would have read, at the start.
+    calendar: Stamp,
+}
+
+impl Time {
+    pub fn starting(calendar: Stamp) -> Self {
+        Self { now: 0, calendar }
+    }
+
+    #[inline(always)]
+    fn origin(&self, scale: Scale) -> Stamp {
+        match scale {
+            Scale::Monotonic => Stamp { seconds: MONOTONIC_START, nanos: 0 },
+            Scale::Calendar => self.calendar,
+        }
+    }
+
+    #[inline(always)]
+    pub fn read(&self, scale: Scale) -> Stamp {
+        let (origin, since) = (self.origin(scale), Stamp::from_nanos(self.now));
+        let (seconds, nanos) = (origin.seconds + since.seconds, origin.nanos + since.nanos);
+        if nanos < SECOND as i64 {
+            Stamp { seconds, nanos }
+        } else {
+            Stamp { seconds: seconds + 1, nanos: nanos - SECOND as i64 }
+        }
+    }
+
+    #[inline(always)]
+    pub fn after(&self, span: u64) -> Deadline {
+        Deadline::at(if span < NEVER - self.now { self.now + span } else { NEVER })
+    }
+
+    #[inline(always)]
+    pub fn until(&self, scale: Scale, stamp: Stamp) -> Deadline {
+        Deadline { at: saturate(stamp.wide() - self.origin(scale).wide()), scale }
+    }
+
+    pub fn left(&self, deadline: Deadline) -> Stamp {
+        Stamp::from_nanos(deadline.at.saturating_sub(self.now))
+    }
+
+    /// Makes the calendar read `stamp`, and returns how far forward that is.
+    pub fn set_calendar(&mut self, stamp: Stamp) -> i128 {
+        let step = stamp.wide() - self.read(Scale::Calendar).wide();
+        self.calendar = Stamp::from_wide(self.calendar.wide() + step);
+        step
+    }
+}

@@ -1,0 +1,122 @@
+//! Pending deadlines: a binary heap that can cancel, so that memory follows the live timers alone.
+
+use super::time::{Deadline, NEVER};
+use crate::heap::List;
+
+const UNSET: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    deadline: Deadline,
+    /// Breaks ties: timers due together fire in the order they were set.
+    order: u64,
+    slot: u32,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn precedes(&self, other: &Self) -> bool {
+        self.deadline.at < other.deadline.at
+            || (self.deadline.at == other.deadline.at && self.order < other.order)
+    }
+}
+
+/// At most one deadline for each numbered slot.
+#[derive(Default)]
+pub struct Timers {
+    heap: List<Entry>,
+    /// For each slot, its place in `heap`.
+    places: List<u32>,
+    order: u64,
+}
+
+impl Timers {
+    pub fn clear(&mut self) {
+        self.heap.clear();
+        self.places.clear();
+    }
+
+    #[inline(always)]
+    pub fn earliest(&self) -> u64 {
+        if self.heap.is_empty() { NEVER } else { self.heap[0].deadline.at }
+    }
+
+    pub fn get(&self, slot: u32) -> Deadline {
+        match self.places.get(slot as usize) {
+            None | Some(&UNSET) => Deadline::NONE,
+            Some(&place) => self.heap[place].deadline,
+        }
+    }
+
+    /// The slot must be unset.
+    pub fn set(&mut self, slot: u32, deadline: Deadline) {
+        while self.places.len() <= slot {
+            self.places.push(UNSET);
+        }
+        self.order += 1;
+        let entry = Entry { deadline, order: self.order, slot };
+        self.heap.push(entry);
+        self.rise(self.heap.len() - 1, entry);
+    }
+
+    #[inline(always)]
+    pub fn cancel(&mut self, slot: u32) {
+        if slot < self.places.len() && self.places[slot] != UNSET {
+            self.remove(self.places[slot]);
+        }
+    }
+
+    /// Unsets the earliest timer, which must exist, and returns its slot.
+    #[inline(always)]
+    pub fn pop(&mut self) -> u32 {
+        let slot = self.heap[0].slot;
+        self.remove(0);
+        slot
+    }
+
+    pub fn step_calendar(&mut self, step: i128) {
+        for place in 0..self.heap.len() {
+            let mut entry = self.heap[place];
+            entry.deadline = entry.deadline.stepped(step);
+            self.rise(place, entry);
+        }
+    }
+
+    /// Sinks the hole to a leaf and lets the last entry rise from there, which takes half the
+    /// comparisons of sinking that entry.
+    fn remove(&mut self, mut hole: u32) {
+        let slot = self.heap[hole].slot;
+        self.places[slot] = UNSET;
+        let Some(last) = self.heap.pop() else { return };
+        let len = self.heap.len();
+        if hole == len {
+            return;
+        }
+        while 2 * hole + 1 < len {
+            let mut child = 2 * hole + 1;
+            child += (child + 1 < len && self.heap[child + 1].precedes(&self.heap[child])) as u32;
+            self.put(hole, self.heap[child]);
+            hole = child;
+        }
+        self.rise(hole, last);
+    }
+
+    #[inline(always)]
+    fn rise(&mut self, mut hole: u32, entry: Entry) {
+        while hole > 0 {
+            let parent = self.heap[(hole - 1) / 2];
+            if !entry.precedes(&parent) {
+                break;
+            }
+            self.put(hole, parent);
+            hole = (hole - 1) / 2;
+        }
+        self.put(hole, entry);
+    }
+
+    #[inline(always)]
+    fn put(&mut self, place: u32, entry: Entry) {
+        self.heap[place] = entry;
+        self.places[entry.slot] = place;
+    }
+}

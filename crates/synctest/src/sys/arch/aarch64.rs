@@ -1,0 +1,219 @@
+//! aarch64.
+//!
+//! A thread that is not running has this on top of its stack, stored by [`switch_stacks`]:
+//!
+//! ```text
+//! | padding, fpcr | d15 .. d8 | x30, x29 | x28 .. x19 | <- stack_pointer
+//! ```
+//!
+//! The thread pointer is `tpidr_el0`.
+
+use super::{Args, Context, Interrupted};
+use std::arch::{asm, naked_asm};
+
+/// Whether user code can step through instructions one at a time.
+pub const CAN_STEP: bool = false;
+/// The bytes below the stack pointer that a function may use.
+pub const RED_ZONE: usize = 0;
+pub const SYSCALL_LENGTH: usize = 4;
+
+const SVC: u32 = 0xD400_0001;
+/// `mrs Xt, cntvct_el0` and `mrs Xt, cntvctss_el0`, with the register in the low five bits.
+const COUNTER_READS: [u32; 2] = [0xD53B_E040, 0xD53B_E0C0];
+
+pub fn probe_cpu() {}
+
+/// Returns the kernel's result, which is `-errno` on failure, and leaves `errno` alone.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[inline(always)]
+pub unsafe fn syscall(number: i64, args: &Args) -> isize {
+    let result;
+    // SAFETY: the caller's promise, with the registers of syscall(2).
+    unsafe {
+        asm!("svc 0", in("x8") number, inlateout("x0") args[0] => result, in("x1") args[1],
+            in("x2") args[2], in("x3") args[3], in("x4") args[4], in("x5") args[5],
+            options(nostack));
+    }
+    result
+}
+
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: reads a register that user code may read.
+    unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, preserves_flags)) };
+    pointer
+}
+
+/// Where synctest's own thread-local block lies, from the thread pointer.
+#[inline(always)]
+pub fn slots_offset() -> isize {
+    let offset;
+    // SAFETY: reads a constant that the linker or loader wrote.
+    unsafe {
+        asm!(concat!("adrp {0}, :gottprel:", crate::sys::tls::slots_symbol!()),
+            concat!("ldr {0}, [{0}, :gottprel_lo12:", crate::sys::tls::slots_symbol!(), "]"),
+            out(reg) offset, options(nostack, preserves_flags, pure, nomem));
+    }
+    offset
+}
+
+/// # Safety
+/// `pointer` belongs to a live thread that is not running.
+#[inline(always)]
+pub unsafe fn set_thread_pointer(pointer: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags)) };
+}
+
+/// Saves the running thread's stack pointer in `from` and goes on at `to`. `shared` is whatever the
+/// other threads change meanwhile: passing it tells the compiler so.
+///
+/// # Safety
+/// `to` was saved here or made by [`prepare`], and is used once.
+#[unsafe(naked)]
+pub unsafe extern "C" fn switch_stacks(from: *mut usize, to: usize, shared: *mut ()) {
+    naked_asm!(
+        "stp x19, x20, [sp, -176]!",
+        "stp x21, x22, [sp, 16]; stp x23, x24, [sp, 32]; stp x25, x26, [sp, 48]",
+        "stp x27, x28, [sp, 64]; stp x29, x30, [sp, 80]",
+        "stp d8, d9, [sp, 96]; stp d10, d11, [sp, 112]",
+        "stp d12, d13, [sp, 128]; stp d14, d15, [sp, 144]",
+        "mrs x9, fpcr; str x9, [sp, 160]",
+        "mov x10, sp; str x10, [x0]; mov sp, x1",
+        "ldr x10, [sp, 160]; cmp x9, x10; b.eq 2f; msr fpcr, x10",
+        "2: ldp x21, x22, [sp, 16]; ldp x23, x24, [sp, 32]; ldp x25, x26, [sp, 48]",
+        "ldp x27, x28, [sp, 64]; ldp x29, x30, [sp, 80]",
+        "ldp d8, d9, [sp, 96]; ldp d10, d11, [sp, 112]",
+        "ldp d12, d13, [sp, 128]; ldp d14, d15, [sp, 144]",
+        "ldp x19, x20, [sp], 176",
+        "ret",
+    )
+}
+
+/// The outermost frame of a thread. Unwinders stop here.
+#[unsafe(naked)]
+unsafe extern "C" fn outermost() {
+    naked_asm!(".cfi_startproc", ".cfi_undefined x30", "blr x19", "brk 1", ".cfi_endproc")
+}
+
+/// A context that calls `entry` on the stack below `top`, with the caller's rounding mode.
+///
+/// # Safety
+/// The memory below `top` is a stack that nothing else uses.
+pub unsafe fn prepare(top: usize, entry: extern "C" fn() -> !, thread_pointer: usize) -> Context {
+    let mut saved = [0; 22];
+    (saved[0], saved[11]) = (entry as usize, outermost as *const () as usize);
+    let frame = ((top & !15) - size_of_val(&saved)) as *mut [usize; 22];
+    // SAFETY: user code may read the register, and the frame lies on that stack.
+    unsafe {
+        asm!("mrs {}, fpcr", out(reg) saved[20], options(nostack, nomem));
+        frame.write(saved);
+    }
+    Context { stack_pointer: frame as usize, thread_pointer }
+}
+
+/// Compilers keep `x17` for last, so [`reads_counter`] can tell this read from the program's.
+pub fn read_counter() -> u64 {
+    let ticks;
+    // SAFETY: Linux lets user code read the register.
+    unsafe { asm!("isb", "mrs x17, cntvct_el0", out("x17") ticks, options(nostack)) };
+    ticks
+}
+
+/// Ticks a second, if the CPU states it.
+pub fn counter_frequency() -> Option<u64> {
+    let frequency;
+    // SAFETY: Linux lets user code read the register.
+    unsafe { asm!("mrs {}, cntfrq_el0", out(reg) frequency, options(nostack, nomem)) };
+    Some(frequency)
+}
+
+/// Whether `code` reads the virtual counter.
+pub fn reads_counter(code: &[u8]) -> bool {
+    let mut instructions = code.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes));
+    instructions
+        .any(|instruction| instruction & 31 != 17 && COUNTER_READS.contains(&(instruction & !31)))
+}
+
+/// Machine code that jumps to `target` from anywhere: `ldr x16, 8; br x16`.
+pub fn far_jump(target: usize) -> [u8; 16] {
+    (0xD61F_0200_5800_0050 | (target as u128) << 64).to_le_bytes()
+}
+
+/// Makes newly written code visible to the CPU.
+pub fn publish_code(code: std::ops::Range<usize>) {
+    for at in code.step_by(4) {
+        // SAFETY: cache maintenance on mapped memory, which Linux allows in user code.
+        unsafe { asm!("dc cvau, {0}", "dsb ish", "ic ivau, {0}", "dsb ish", "isb", in(reg) at) };
+    }
+}
+
+impl Interrupted<'_> {
+    pub fn pc(&self) -> usize {
+        self.0.uc_mcontext.pc as usize
+    }
+
+    pub fn set_pc(&mut self, pc: usize) {
+        self.0.uc_mcontext.pc = pc as u64;
+    }
+
+    pub fn stack_pointer(&self) -> usize {
+        self.0.uc_mcontext.sp as usize
+    }
+
+    pub fn args(&mut self) -> Args {
+        std::array::from_fn(|index| self.0.uc_mcontext.regs[index] as usize)
+    }
+
+    pub fn result(&mut self) -> &mut i64 {
+        // SAFETY: both are plain 64-bit integers.
+        unsafe { &mut *(&raw mut self.0.uc_mcontext.regs[0]).cast() }
+    }
+
+    /// Makes the thread issue the system call that ends at `after` once more.
+    pub fn repeat_call(&mut self, after: usize, _number: i64, args: &Args) {
+        self.set_pc(after - SYSCALL_LENGTH);
+        *self.result() = args[0] as i64;
+    }
+
+    fn instruction(&self) -> u32 {
+        // SAFETY: callers know that the thread was fetching this instruction.
+        unsafe { *(self.pc() as *const u32) }
+    }
+
+    pub fn is_at_syscall(&self) -> bool {
+        self.instruction() == SVC
+    }
+
+    /// Whether this fault is a trapped read of the virtual counter.
+    pub fn is_counter_read(&self, info: &libc::siginfo_t) -> bool {
+        info.si_code == libc::SI_KERNEL && COUNTER_READS.contains(&(self.instruction() & !31))
+    }
+
+    pub fn finish_counter_read(&mut self, ticks: u64) {
+        let register = self.instruction() as usize & 31;
+        if let Some(register) = self.0.uc_mcontext.regs.get_mut(register) {
+            *register = ticks;
+        }
+        self.set_pc(self.pc() + 4);
+    }
+
+    /// Only a debugger can step on this CPU.
+    pub fn set_stepping(&mut self, _on: bool) {}
+
+    /// The general registers with the program counter, then the floating-point ones.
+    pub fn registers(&self) -> [&[u64]; 2] {
+        let general = self.0.uc_mcontext.regs.as_ptr();
+        // SAFETY: `sp` and `pc` follow the 31 registers. After `pstate` and padding comes the
+        // `fpsimd_context`, whose 32 vectors follow a 16-byte header.
+        unsafe {
+            [
+                std::slice::from_raw_parts(general, 33),
+                std::slice::from_raw_parts(general.add(37), 64),
+            ]
+        }
+    }
+}

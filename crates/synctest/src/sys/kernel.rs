@@ -1,0 +1,207 @@
+//! System calls made directly, past the symbols that synctest replaces and past `errno`.
+
+use super::arch::Args;
+use crate::model::{NEVER, Stamp};
+use std::ffi::CStr;
+use std::io::Write;
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicU32;
+
+/// `raw!(SYS_name, a, b)` makes that system call and gives `-errno` on failure. It is unsafe as the
+/// call is.
+macro_rules! raw {
+    ($name:ident $(, $arg:expr)* $(,)?) => {
+        $crate::sys::arch::syscall(libc::$name, &$crate::sys::kernel::args!($($arg),*))
+    };
+}
+pub(crate) use raw;
+
+/// Up to six integers or pointers, as the arguments of a system call.
+macro_rules! args {
+    (@pad $a:expr, $b:expr, $c:expr, $d:expr, $e:expr, $f:expr, $($rest:expr,)*) => { [$a, $b, $c, $d, $e, $f] };
+    ($($arg:expr),*) => { $crate::sys::kernel::args!(@pad $($arg as usize,)* 0, 0, 0, 0, 0, 0,) };
+}
+pub(crate) use args;
+
+/// The result of a call that fails with `errno`.
+#[inline(always)]
+pub const fn error(errno: i32) -> isize {
+    -(errno as isize)
+}
+
+pub fn errno() -> i32 {
+    // SAFETY: the location is the calling thread's own.
+    unsafe { *libc::__errno_location() }
+}
+
+pub fn set_errno(errno: i32) {
+    // SAFETY: the location is the calling thread's own.
+    unsafe { *libc::__errno_location() = errno }
+}
+
+/// A C structure with every field zero.
+///
+/// # Safety
+/// Zero is a valid value of `T`, as it is for libc's structures.
+#[inline(always)]
+pub const unsafe fn zeroed<T>() -> T {
+    // SAFETY: the caller's promise.
+    unsafe { MaybeUninit::zeroed().assume_init() }
+}
+
+pub fn read_clock(clock: libc::clockid_t) -> Stamp {
+    let mut stamp = Stamp::default();
+    // SAFETY: a `Stamp` is laid out as a `timespec`.
+    unsafe { raw!(SYS_clock_gettime, clock, &raw mut stamp) };
+    stamp
+}
+
+/// Nanoseconds on the real monotonic clock.
+pub fn real_now() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC).span()
+}
+
+pub fn process_id() -> i32 {
+    // SAFETY: takes no arguments.
+    unsafe { raw!(SYS_getpid) as i32 }
+}
+
+pub fn thread_id() -> i32 {
+    // SAFETY: takes no arguments.
+    unsafe { raw!(SYS_gettid) as i32 }
+}
+
+pub fn futex_wait(word: &AtomicU32, expected: u32, timeout: u64) {
+    let (operation, limit) =
+        (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, Stamp::from_nanos(timeout));
+    let limit = if timeout == NEVER { std::ptr::null() } else { &raw const limit };
+    // SAFETY: the word is borrowed, and the limit is null or a `timespec`.
+    unsafe { raw!(SYS_futex, word.as_ptr(), operation, expected, limit) };
+}
+
+/// Takes a pointer because the waiter may free the word as soon as it has been stored to.
+pub fn futex_wake(word: *const AtomicU32) {
+    // SAFETY: the kernel uses the address only as a key.
+    unsafe { raw!(SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX) };
+}
+
+/// Waits up to `timeout` for `events` on `fd`, and returns those that have come. A negative `fd`
+/// makes it a sleep.
+pub fn poll_one(fd: i32, events: i16, timeout: u64) -> i16 {
+    let (mut entry, mut limit) =
+        (libc::pollfd { fd, events, revents: 0 }, Stamp::from_nanos(timeout));
+    // SAFETY: one entry and a `timespec`, both live for the call.
+    unsafe { raw!(SYS_ppoll, &raw mut entry, 1, &raw mut limit) };
+    entry.revents
+}
+
+pub fn close(fd: i32) {
+    // SAFETY: callers own the descriptor.
+    unsafe { raw!(SYS_close, fd) };
+}
+
+/// The descriptor's `O_` flags, or `-errno`.
+pub fn status_flags(fd: i32) -> i32 {
+    // SAFETY: takes no pointers.
+    unsafe { raw!(SYS_fcntl, fd, libc::F_GETFL) as i32 }
+}
+
+pub fn set_status_flags(fd: i32, flags: i32) {
+    // SAFETY: takes no pointers.
+    unsafe { raw!(SYS_fcntl, fd, libc::F_SETFL, flags) };
+}
+
+/// Makes one system call with `fd` non-blocking.
+///
+/// # Safety
+/// The call is sound with these arguments.
+pub unsafe fn without_blocking(fd: i32, number: i64, args: &Args) -> isize {
+    let flags = status_flags(fd);
+    let blocks = flags & libc::O_NONBLOCK == 0;
+    if blocks {
+        set_status_flags(fd, flags | libc::O_NONBLOCK);
+    }
+    // SAFETY: the caller's promise.
+    let result = unsafe { super::arch::syscall(number, args) };
+    if blocks {
+        set_status_flags(fd, flags);
+    }
+    result
+}
+
+/// The status of `path` from the folder `fd`, or of `fd` itself if the path is empty.
+pub fn stat(fd: i32, path: &CStr) -> Option<libc::stat> {
+    // SAFETY: the structure is plain integers, and is the one that the call fills.
+    unsafe {
+        let mut status: libc::stat = zeroed();
+        let result = raw!(SYS_newfstatat, fd, path.as_ptr(), &raw mut status, libc::AT_EMPTY_PATH);
+        (result == 0).then_some(status)
+    }
+}
+
+/// The start of a small file under `/proc`, read without allocating. Empty if it cannot be read.
+pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a str {
+    let mut name = [0; 64];
+    write!(&mut name[..63], "/proc/{path}").expect("paths under /proc are short");
+    // SAFETY: the name ends in NUL, and the buffer is as long as stated.
+    let length = unsafe {
+        let fd = raw!(SYS_openat, libc::AT_FDCWD, name.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        let length = raw!(SYS_read, fd, buffer.as_mut_ptr(), buffer.len());
+        raw!(SYS_close, fd);
+        length.max(0) as usize
+    };
+    buffer[..length].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
+/// Whether the word at `address` can be read. The kernel copies a new signal mask in before it
+/// checks what to do with it.
+pub fn is_readable(address: usize) -> bool {
+    // SAFETY: the operation is invalid, so nothing changes.
+    address != 0
+        && unsafe { raw!(SYS_rt_sigprocmask, -1_i32, address, 0, 8) } != error(libc::EFAULT)
+}
+
+/// Sets the kernel thread's signal mask, and returns the old one. `None` only reads it.
+pub fn swap_mask(mask: Option<u64>) -> u64 {
+    let mut old = 0_u64;
+    let new = mask.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: both pointers are null or to a kernel signal set.
+    unsafe { raw!(SYS_rt_sigprocmask, libc::SIG_SETMASK, new, &raw mut old, 8) };
+    old
+}
+
+/// Sets the kernel thread's alternate signal stack, and returns the old one. `None` only reads it.
+///
+/// # Safety
+/// The new stack stays mapped for as long as it is set.
+pub unsafe fn swap_alternate_stack(stack: Option<&libc::stack_t>) -> libc::stack_t {
+    let new = stack.map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: the caller's promise; the structure is plain data.
+    unsafe {
+        let mut old: libc::stack_t = zeroed();
+        raw!(SYS_sigaltstack, new, &raw mut old);
+        old
+    }
+}
+
+/// Sends a signal to a kernel thread of this process, with these details.
+pub fn queue_signal(thread: i32, info: &libc::siginfo_t) {
+    let details = std::ptr::from_ref(info);
+    // SAFETY: the details are a whole `siginfo_t`.
+    unsafe { raw!(SYS_rt_tgsigqueueinfo, process_id(), thread, info.si_signo, details) };
+}
+
+/// Writes straight to a descriptor, past std's capture and locks.
+pub struct Output(pub i32);
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        // SAFETY: the buffer is as long as stated.
+        let written = unsafe { raw!(SYS_write, self.0, bytes.as_ptr(), bytes.len()) };
+        usize::try_from(written).map_err(|_| std::io::Error::from_raw_os_error(-written as i32))
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Real threads that lend their stack and thread-local storage to a bubble.
+//!
+//! ```text
+//! | descriptor, thread-locals | lend(), parked | gap | the bubble's thread ... | guard |
+//! ```
+//!
+//! A lender shares its thread-locals, `errno` included, with the thread that runs on the carrier.
+//! So it parks with raw system calls alone, and with every signal blocked but the one that glibc
+//! uses to change user and group ids, whose frame fits in the gap.
+
+use super::actions::bit;
+use super::arch::{self, Context};
+use super::kernel::{self, raw};
+use super::next::next;
+use super::traps;
+use crate::model::NEVER;
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
+
+const SIGSETXID: i32 = 33;
+const GAP: usize = 16 << 10;
+/// Added to each stack for the gap, the engine's frames and the signal frames of traps.
+pub const EXTRA_STACK: usize = 96 << 10;
+
+const PARKED: u32 = 0;
+const EXIT: u32 = 1;
+const TAKE_OVER: u32 = 2;
+
+/// Lives in the lender's own frame.
+struct Post {
+    order: AtomicU32,
+    /// What to return from the thread, or the stack pointer to go on at.
+    value: AtomicUsize,
+    /// The lender's own stack pointer while it runs the bubble's thread.
+    home: AtomicUsize,
+    id: i32,
+    /// The head of the list of robust mutexes that the thread holds.
+    robust_list: usize,
+}
+
+/// A handle that is valid until [`Lender::exit`] or [`Lender::take_over`].
+#[derive(Clone, Copy)]
+pub struct Lender {
+    post: *const Post,
+    pub handle: libc::pthread_t,
+    pub id: i32,
+}
+
+#[derive(Default)]
+struct Greeting {
+    post: AtomicPtr<Post>,
+    arrived: AtomicU32,
+}
+
+/// Starts a real thread that has every signal blocked but glibc's own.
+///
+/// # Safety
+/// As for `pthread_create`.
+pub unsafe fn start_quiet(
+    attributes: *const libc::pthread_attr_t,
+    routine: extern "C" fn(usize) -> usize,
+    argument: usize,
+) -> Result<libc::pthread_t, i32> {
+    let mut handle: libc::pthread_t = 0;
+    let mask = kernel::swap_mask(Some(!bit(SIGSETXID) & !bit(libc::SIGSEGV)));
+    // SAFETY: the caller's promise.
+    let failure =
+        unsafe { next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32) };
+    kernel::swap_mask(Some(mask));
+    if failure == 0 { Ok(handle) } else { Err(failure) }
+}
+
+extern "C" fn lend(greeting: usize) -> usize {
+    traps::release_counter();
+    let (mut robust_list, mut length) = (0_usize, 0_usize);
+    // SAFETY: both results are words.
+    unsafe { raw!(SYS_get_robust_list, 0, &raw mut robust_list, &raw mut length) };
+    let (order, value, home) = (AtomicU32::new(PARKED), AtomicUsize::new(0), AtomicUsize::new(0));
+    let post = Post { order, value, home, id: kernel::thread_id(), robust_list };
+    // SAFETY: the creator keeps the greeting until `arrived` is set, and it is not used after.
+    let arrived = unsafe {
+        let greeting = &*(greeting as *const Greeting);
+        greeting.post.store((&raw const post).cast_mut(), SeqCst);
+        let arrived = &raw const greeting.arrived;
+        (*arrived).store(1, SeqCst);
+        arrived
+    };
+    kernel::futex_wake(arrived);
+    while post.order.load(SeqCst) == PARKED {
+        kernel::futex_wait(&post.order, PARKED, NEVER);
+    }
+    if post.order.load(SeqCst) == TAKE_OVER {
+        let shared = (&raw const post).cast_mut().cast();
+        // SAFETY: `take_over` gave a saved stack pointer that the carrier will not use again.
+        unsafe { arch::switch_stacks(post.home.as_ptr(), post.value.load(SeqCst), shared) };
+    }
+    post.value.load(SeqCst)
+}
+
+impl Lender {
+    /// # Safety
+    /// `attributes` is valid, and describes a joinable thread.
+    pub unsafe fn start(attributes: *const libc::pthread_attr_t) -> Result<Self, i32> {
+        let greeting = Greeting::default();
+        // SAFETY: the caller's promise, and the greeting outlives its use.
+        let handle = unsafe { start_quiet(attributes, lend, &raw const greeting as usize) }?;
+        while greeting.arrived.load(SeqCst) == 0 {
+            kernel::futex_wait(&greeting.arrived, 0, NEVER);
+        }
+        let post = greeting.post.load(SeqCst);
+        // SAFETY: the lender is parked, so its frame is live.
+        Ok(Self { post, handle, id: unsafe { (*post).id } })
+    }
+
+    fn post(&self) -> &Post {
+        // SAFETY: the frame is live until the lender has been told to exit.
+        unsafe { &*self.post }
+    }
+
+    /// A thread that will start at `entry`, on this lender's stack and with its thread-locals.
+    pub fn context(&self, entry: extern "C" fn() -> !) -> Context {
+        let thread_pointer = super::tls::thread_pointer_of(self.handle);
+        // SAFETY: the parked lender uses nothing below the gap.
+        unsafe { arch::prepare(self.post as usize - GAP, entry, thread_pointer) }
+    }
+
+    /// Whether the thread holds a robust mutex, which only a real exit releases.
+    pub fn holds_robust_mutex(&self) -> bool {
+        let head = self.post().robust_list;
+        // SAFETY: the head lies in the thread's descriptor, and points to itself when empty.
+        head != 0 && unsafe { *(head as *const usize) } != head
+    }
+
+    fn order(self, order: u32, value: usize) {
+        // SAFETY: the lender is parked, and what ran with its thread-locals is stopped.
+        unsafe { (*super::tls::slots_at(super::tls::thread_pointer_of(self.handle))).bubble = 0 };
+        self.post().value.store(value, SeqCst);
+        let word = &raw const self.post().order;
+        self.post().order.store(order, SeqCst);
+        kernel::futex_wake(word);
+    }
+
+    /// Ends the real thread with this result. Nothing may be running on its stack.
+    pub fn exit(self, result: usize) {
+        self.order(EXIT, result);
+    }
+
+    /// Returns once the kernel has finished with a lender that was told to exit.
+    pub fn await_exit(self) {
+        let process = kernel::process_id();
+        // SAFETY: signal zero only checks that the thread exists.
+        while unsafe { raw!(SYS_tgkill, process, self.id, 0) } == 0 {
+            kernel::poll_one(-1, 0, 1);
+        }
+    }
+
+    /// Makes the real thread go on with the bubble's thread, which has been switched away from.
+    pub fn take_over(self, stack_pointer: usize) {
+        self.order(TAKE_OVER, stack_pointer);
+    }
+
+    /// Ends a thread that has been taken over.
+    ///
+    /// # Safety
+    /// The caller is that thread, and has nothing left to drop.
+    pub unsafe fn go_home(self, result: usize) -> ! {
+        self.post().value.store(result, SeqCst);
+        let (mut unused, home) = (0, self.post().home.load(SeqCst));
+        // SAFETY: `lend` saved `home` when it took over.
+        unsafe { arch::switch_stacks(&raw mut unused, home, std::ptr::null_mut()) };
+        unreachable!("nothing switches back to an ended thread")
+    }
+}

@@ -1,0 +1,13 @@
+//! The machine, as the engine uses it: registers, raw system calls, real threads and traps.
+
+pub mod actions;
+pub mod arch;
+pub mod destructors;
+pub mod kernel;
+pub mod lender;
+pub mod net;
+pub mod next;
+pub mod objects;
+pub mod tls;
+pub mod traps;
+pub mod vdso;

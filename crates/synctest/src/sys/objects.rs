@@ -1,0 +1,131 @@
+//! Where the program and its libraries lie in memory.
+
+use super::tls::{self, Slots};
+use crate::heap::{self, List};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// Calls `visit` for the program and each loaded library.
+fn for_each(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr])) {
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]);
+    unsafe extern "C" fn each(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut libc::c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes a valid record, and `visit` is the argument given below.
+        unsafe {
+            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (*visit.cast::<Visit<'_>>())(&*info, headers);
+        }
+        0
+    }
+    // SAFETY: `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+}
+
+fn segments(
+    info: &libc::dl_phdr_info,
+    headers: &[libc::Elf64_Phdr],
+    flag: u32,
+) -> List<Range<usize>> {
+    let loaded = headers.iter().filter(|h| h.p_type == libc::PT_LOAD && h.p_flags & flag != 0);
+    let start = |header: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+    loaded.map(|header| start(header)..start(header) + header.p_memsz as usize).collect()
+}
+
+/// The machine code of the program itself, which the loader lists first.
+pub fn program_code() -> &'static [u8] {
+    let mut code = None;
+    for_each(&mut |info, headers| {
+        _ = code.get_or_insert_with(|| segments(info, headers, libc::PF_X).pop())
+    });
+    // SAFETY: the program's code stays mapped, readable and unchanged.
+    code.flatten().map_or(&[], |code| unsafe {
+        std::slice::from_raw_parts(code.start as *const u8, code.len())
+    })
+}
+
+/// The objects that were loaded when the first bubble started.
+pub struct Objects {
+    pub libc_code: Range<usize>,
+    pub vdso_code: Range<usize>,
+    loader_code: Range<usize>,
+    static_data: &'static [Range<usize>],
+}
+
+impl Objects {
+    pub fn get() -> &'static Self {
+        static OBJECTS: OnceLock<Objects> = OnceLock::new();
+        OBJECTS.get_or_init(Self::survey)
+    }
+
+    fn survey() -> Self {
+        // SAFETY: neither call has preconditions. The version is a string constant inside libc.
+        let (in_libc, loader, vdso) = unsafe {
+            let base = |kind| libc::getauxval(kind) as usize;
+            (
+                libc::gnu_get_libc_version() as usize,
+                base(libc::AT_BASE),
+                base(libc::AT_SYSINFO_EHDR),
+            )
+        };
+        let (mut libc_code, mut loader_code, mut vdso_code) = (0..0, 0..0, 0..0);
+        let static_data = heap::leak(List::new());
+        for_each(&mut |info, headers| {
+            let whole = segments(info, headers, !0);
+            let code = segments(info, headers, libc::PF_X).pop().unwrap_or_default();
+            for (address, range) in
+                [(in_libc, &mut libc_code), (loader, &mut loader_code), (vdso, &mut vdso_code)]
+            {
+                if whole.iter().any(|segment| segment.contains(&address)) {
+                    *range = code.clone();
+                }
+            }
+            segments(info, headers, libc::PF_W)
+                .iter()
+                .for_each(|data| static_data.push(data.clone()));
+        });
+        Self { libc_code, vdso_code, loader_code, static_data }
+    }
+
+    /// Whether code at `pc` may hold a lock that the engine itself needs.
+    pub fn is_system_code(&self, pc: usize) -> bool {
+        [&self.libc_code, &self.loader_code, &self.vdso_code].iter().any(|code| code.contains(&pc))
+    }
+
+    pub fn is_static(&self, address: usize) -> bool {
+        self.static_data.iter().any(|data| data.start <= address && address < data.end)
+    }
+}
+
+/// Gives the calling thread's thread-locals their first values again. synctest's own are left, and
+/// libc's, which hold the thread's allocation cache and pointers that were set when it started.
+pub fn reset_thread_locals() {
+    let libc_code = Objects::get().libc_code.start;
+    let slots: *const Slots = tls::slots();
+    for_each(&mut |info, headers| {
+        let block = info.dlpi_tls_data.cast::<u8>();
+        if block.is_null() {
+            return;
+        }
+        let start =
+            |header: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+        if headers.iter().any(|header| header.p_type == libc::PT_LOAD && start(header) == libc_code)
+        {
+            return;
+        }
+        if let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) {
+            let (image, size) = (header.p_filesz as usize, header.p_memsz as usize);
+            // SAFETY: the block has `size` bytes, and starts as the image followed by zeros. The
+            // thread's code has ended, so nothing refers to the old values.
+            unsafe {
+                block.copy_from_nonoverlapping(start(header) as *const u8, image);
+                let kept = (slots as usize).wrapping_sub(block as usize).min(size);
+                block.add(image).write_bytes(0, kept - image);
+                let rest = (kept + size_of::<Slots>()).min(size);
+                block.add(rest).write_bytes(0, size - rest);
+            }
+        }
+    });
+}

@@ -1,0 +1,93 @@
+//! Redirects programs that look up the vDSO's clocks themselves, as rustix does.
+//!
+//! glibc has taken its own pointers before any constructor runs, so the vDSO's code stays as it is
+//! and keeps serving glibc. Only its symbol table changes. Parsers insist that a symbol lies inside
+//! the image, so each now points at a jump, written over the notes that nothing reads at run time.
+
+use super::arch;
+use super::kernel::raw;
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static REFUSED: AtomicBool = AtomicBool::new(false);
+
+const DT_HASH: usize = 4;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+
+/// Points each symbol called `name`, with or without a prefix such as `__vdso_`, at its function.
+pub fn redirect(functions: &[(&str, usize)]) {
+    // SAFETY: `getauxval` has no preconditions.
+    let base = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
+    // SAFETY: the kernel mapped a well-formed image there, linked at address zero.
+    REFUSED.store(base != 0 && unsafe { patch(base, functions) }.is_none(), Relaxed);
+}
+
+/// Whether the kernel did not let the image be changed.
+pub fn was_refused() -> bool {
+    REFUSED.load(Relaxed)
+}
+
+unsafe fn patch(base: usize, functions: &[(&str, usize)]) -> Option<()> {
+    // SAFETY: the caller's promise covers the header and the tables that it points to.
+    let (segments, symbols, names) = unsafe {
+        let header = &*(base as *const Elf64_Ehdr);
+        let segments = (base + header.e_phoff as usize) as *const Elf64_Phdr;
+        let segments = std::slice::from_raw_parts(segments, header.e_phnum.into());
+        let dynamic = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+        let entries = (base + dynamic.p_vaddr as usize) as *const [usize; 2];
+        let entries = std::slice::from_raw_parts(entries, dynamic.p_memsz as usize / 16);
+        let table = |tag| entries.iter().find(|entry| entry[0] == tag).map(|entry| base + entry[1]);
+        let (symbols, names) = (table(DT_SYMTAB)?, table(DT_STRTAB)?);
+        let count = match table(DT_HASH) {
+            Some(hash) => *(hash as *const u32).add(1) as usize,
+            None => names.checked_sub(symbols)? / size_of::<Elf64_Sym>(),
+        };
+        (segments, std::slice::from_raw_parts(symbols as *const Elf64_Sym, count), names)
+    };
+    let notes = segments.iter().find(|segment| segment.p_type == libc::PT_NOTE)?;
+    let room =
+        (notes.p_vaddr as usize).next_multiple_of(8)..(notes.p_vaddr + notes.p_memsz) as usize;
+    if room.len() < 16 * functions.len() {
+        return None;
+    }
+    let memory = Memory::open()?;
+    for ((name, function), offset) in functions.iter().zip(room.step_by(16)) {
+        memory.write(base + offset, &arch::far_jump(*function))?;
+        arch::publish_code(base + offset..base + offset + 16);
+        for symbol in symbols {
+            // SAFETY: names in the string table end in NUL.
+            let full = unsafe { CStr::from_ptr((names + symbol.st_name as usize) as *const _) };
+            let prefix = full.to_bytes().strip_suffix(name.as_bytes());
+            if matches!(prefix, Some(b"" | b"__vdso_" | b"__kernel_")) {
+                memory.write(&raw const symbol.st_value as usize, &offset.to_ne_bytes())?;
+            }
+        }
+    }
+    Some(())
+}
+
+/// The process's memory as a debugger writes it, which works on a sealed mapping too.
+struct Memory(i32);
+
+impl Memory {
+    fn open() -> Option<Self> {
+        let flags = libc::O_WRONLY | libc::O_CLOEXEC;
+        // SAFETY: the path ends in NUL.
+        let fd = unsafe { raw!(SYS_openat, libc::AT_FDCWD, c"/proc/self/mem".as_ptr(), flags) };
+        (fd >= 0).then(|| Self(fd as i32))
+    }
+
+    fn write(&self, address: usize, bytes: &[u8]) -> Option<()> {
+        // SAFETY: the bytes are as long as stated, and `patch` chose where they go.
+        let written = unsafe { raw!(SYS_pwrite64, self.0, bytes.as_ptr(), bytes.len(), address) };
+        (written == bytes.len() as isize).then_some(())
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        super::kernel::close(self.0);
+    }
+}
