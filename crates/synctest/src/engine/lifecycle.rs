@@ -102,7 +102,8 @@ impl Engine {
         let failure = self.survey(cause);
         self.stop();
         match self.fatal {
-            Some(fatal) => _ = fatal(*failure),
+            #[expect(unreachable_code, reason = "the match says that `fatal` never returns")]
+            Some(fatal) => match fatal(*failure) {},
             None => self.failure = Some(failure),
         }
     }
