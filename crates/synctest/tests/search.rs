@@ -142,7 +142,8 @@ fn should_panic_fails_when_one_schedule_does_not() {
 
 #[test]
 fn an_in_process_search_that_passes_returns_the_first_seeds_value() {
-    assert_eq!(Bubble::new().schedules(10).run(order), [0, 1, 2]);
+    let searched = Bubble::new().seed(3).schedules(10).run(order);
+    assert_eq!(searched, Bubble::new().seed(3).run(order));
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! From the options in the source and the environment to the engine's [`Config`].
 
-use crate::config::{self, Config};
+use crate::config::Config;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
-use synctest_options::{Clock, Options, Start};
+use synctest_options::{Options, Start};
 
 /// 2000-01-01T00:00:00Z, as time since the Unix epoch.
 const DEFAULT_START: Duration = Duration::from_secs(946_684_800);
@@ -32,11 +32,7 @@ pub fn config(options: &Options, name: &str) -> Config {
             Some(Start::Now) => SystemTime::now(),
             Some(Start::At(time)) => time,
         },
-        clock: match options.clock.unwrap_or_default() {
-            Clock::Exact => config::Clock::Exact,
-            Clock::Ticking => config::Clock::Ticking,
-            Clock::Real => config::Clock::Real,
-        },
+        clock: options.clock.unwrap_or_default(),
         time_limit: options.time_limit,
         outside_patience: options.outside_patience,
         deny_leaks: options.deny_leaks.unwrap_or(false),

@@ -12,6 +12,7 @@ use crate::harness::{libtest, settings};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::panic;
 use std::process::{self, ExitCode};
 
 /// Where the inherited descriptors move to, so that the test's own get the same numbers on every
@@ -90,17 +91,27 @@ fn serve(mut socket: File) -> io::Result<u64> {
     }
 }
 
+/// The payload that stands for a body's `Err` or failing `ExitCode`.
+struct ReturnedError;
+
 /// Runs the body in a bubble that has this process to itself.
 pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
     let pattern = test.options.trace.as_deref().filter(|_| config.trace);
     let trace = pattern.map(|pattern| Destination::new(pattern, test.name, test.earlier));
-    let (mut verdict, timeline) = match engine::supervise(config, Process::Own, test.body) {
-        Ok((Ok(code), ending)) if code == ExitCode::SUCCESS => {
+    let body = test.body;
+    // The engine keeps the last events of a body that unwinds.
+    let unwind_on_error = move || {
+        if body() != ExitCode::SUCCESS {
+            panic::resume_unwind(Box::new(ReturnedError));
+        }
+    };
+    let (mut verdict, timeline) = match engine::supervise(config, Process::Own, unwind_on_error) {
+        Ok((Ok(()), ending)) => {
             (Verdict { end: End::Returned, report: String::new() }, ending.timeline)
         }
-        Ok((Ok(_), ending)) => (Verdict::failed(last_words(&ending)), ending.timeline),
         Ok((Err(payload), ending)) => {
-            let end = End::panicked(&*payload);
+            let end =
+                if payload.is::<ReturnedError>() { End::Failed } else { End::panicked(&*payload) };
             (Verdict { end, report: last_words(&ending) }, ending.timeline)
         }
         Err(failure) => (Verdict::failed(failure.to_string()), Some(failure.timeline)),
