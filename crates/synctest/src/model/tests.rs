@@ -1,1 +1,225 @@
-//! Tests.
+//! Properties of the model, on random programs with a fixed seed.
+
+use super::timers::Timers;
+use super::*;
+use crate::config::{Clock, Config};
+use crate::event::{EventKind, Hold, Wait, Waker};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn settings() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(500) }
+}
+
+fn model(seed: u64, clock: Clock) -> Model {
+    let mut model = Model::default();
+    model.restart(&Config {
+        seed,
+        entropy: None,
+        start: std::time::UNIX_EPOCH,
+        clock,
+        time_limit: None,
+        outside_patience: None,
+        deny_leaks: false,
+        trace: true,
+        notices: 2,
+    });
+    model
+}
+
+#[derive(Default)]
+struct Fixed {
+    on_its_way: Option<Hold>,
+    outside: Option<Hold>,
+}
+
+impl Surroundings for Fixed {
+    fn collect(&mut self, _: &mut Model) {}
+
+    fn on_its_way(&mut self, _: &mut Model) -> Option<Hold> {
+        self.on_its_way
+    }
+
+    fn outside(&mut self, _: &mut Model) -> Option<Hold> {
+        self.outside
+    }
+
+    fn is_stale(&mut self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Wait { key: u64, timeout: Option<u64> },
+    Wake { key: u64, most: u32 },
+    Idle,
+    Yield,
+    Creep(u64),
+}
+
+fn programs() -> impl Strategy<Value = Vec<Vec<Action>>> {
+    let action = prop_oneof![
+        4 => (0..4_u64, proptest::option::weighted(0.8, 1..9_u64)).prop_map(|(key, timeout)| Action::Wait { key, timeout }),
+        3 => (1..4_u64, 1..4_u32).prop_map(|(key, most)| Action::Wake { key, most }),
+        1 => Just(Action::Idle),
+        1 => Just(Action::Yield),
+        1 => (0..20_u64).prop_map(Action::Creep),
+    ];
+    vec(vec(action, 0..12), 1..10)
+}
+
+/// What a simple observer knows of one thread.
+#[derive(Default)]
+struct Shadow {
+    next: usize,
+    block: Option<Block>,
+    /// When it was woken by a wake, or came due.
+    woken: bool,
+    has_ended: bool,
+}
+
+/// Runs the program to its end, checking each step, and returns the order in which threads ran.
+fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
+    let mut model = model(seed, Clock::Exact);
+    (1..program.len()).for_each(|_| _ = model.spawn());
+    let mut shadows: Vec<Shadow> = program.iter().map(|_| Shadow::default()).collect();
+    let (mut waiting, mut order) = (Vec::<(u64, usize)>::new(), Vec::new());
+    loop {
+        let (id, before) = (model.current as usize, model.time.now);
+        if let Some(block) = shadows[id].block.take() {
+            waiting.retain(|&(_, waiter)| waiter != id);
+            match model.resume(&block) {
+                Some(Waker::Thread(_)) => assert!(shadows[id].woken, "a wake came from nowhere"),
+                waker => {
+                    assert!(!shadows[id].woken, "a wake was lost");
+                    assert!(waker == Some(Waker::Idle) || block.deadline.at <= before, "it timed out early");
+                }
+            }
+        }
+        let action = program[id].get(shadows[id].next).copied();
+        shadows[id].next += 1;
+        let mut block = |model: &mut Model, block: Block| {
+            (shadows[id].block, shadows[id].woken) = (Some(block), false);
+            model.block(&block);
+        };
+        match action {
+            None => {
+                shadows[id].has_ended = true;
+                model.end();
+            }
+            Some(Action::Wait { key, timeout }) => {
+                let deadline = timeout.map_or(Deadline::NONE, |span| model.time.after(span));
+                block(&mut model, Block::new(Wait::Futex, Key(key), deadline));
+                waiting.push((key, id));
+            }
+            Some(Action::Idle) => block(&mut model, Block::new(Wait::Idle, Key::IDLE, Deadline::NONE)),
+            Some(Action::Yield) => model.step_aside(),
+            Some(Action::Wake { key, most }) => {
+                let first: Vec<_> = waiting.iter().copied().filter(|entry| entry.0 == key).take(most as usize).collect();
+                assert_eq!(model.wake(Key(key), !0, most, Waker::Thread(0)) as usize, first.len());
+                first.iter().for_each(|&(_, waiter)| shadows[waiter].woken = true);
+                waiting.retain(|entry| !first.contains(entry));
+                continue;
+            }
+            Some(Action::Creep(span)) => {
+                let next = deadlines(&shadows).filter(|&at| at > before).min().unwrap_or(NEVER);
+                model.creep(span, Some(EventKind::Busy)).unwrap();
+                assert!((before..=next).contains(&model.time.now), "a busy loop crossed a deadline");
+                model.fire_due();
+                continue;
+            }
+        }
+        if !model.has_runnable() {
+            let has_idler = shadows.iter().any(|shadow| shadow.block.is_some_and(|block| block.wait == Wait::Idle));
+            let next = deadlines(&shadows).min().filter(|&at| at != NEVER);
+            if model.decide(&mut Fixed::default()) == Step::Stuck {
+                assert!(next.is_none() && !has_idler, "a false deadlock");
+                assert!(shadows.iter().all(|shadow| shadow.has_ended || !shadow.woken), "a wake was lost");
+                break;
+            }
+            assert_eq!(Some(model.time.now), if has_idler { Some(before) } else { next });
+        }
+        model.current = model.pick();
+        order.push(model.current);
+    }
+    assert!(model.log.events().map(|event| event.at).is_sorted(), "time ran backwards");
+    order
+}
+
+fn deadlines(shadows: &[Shadow]) -> impl Iterator<Item = u64> {
+    shadows.iter().filter(|shadow| !shadow.woken).filter_map(|shadow| Some(shadow.block?.deadline.at))
+}
+
+proptest! {
+    #![proptest_config(settings())]
+
+    #[test]
+    fn time_only_moves_on_no_wake_is_lost_and_no_deadline_is_skipped(program in programs(), seed in 0..50_u64) {
+        check(&program, seed);
+    }
+
+    #[test]
+    fn a_seed_fixes_the_schedule(program in programs(), seed: u64) {
+        prop_assert_eq!(check(&program, seed), check(&program, seed));
+    }
+
+    #[test]
+    fn timers_fire_by_deadline_and_then_as_set(
+        changes in vec((0..40_u32, proptest::option::weighted(0.7, (100..120_u64, any::<bool>()))), 0..200),
+        step in -15..15_i128,
+    ) {
+        let (mut timers, mut expected) = (Timers::default(), Vec::new());
+        for (slot, setting) in changes {
+            timers.cancel(slot);
+            expected.retain(|&(_, other)| other != slot);
+            if let Some((at, is_calendar)) = setting {
+                timers.set(slot, Deadline { at, scale: if is_calendar { Scale::Calendar } else { Scale::Monotonic } });
+                expected.push(((at as i128 - if is_calendar { step } else { 0 }) as u64, slot));
+            }
+        }
+        timers.step_calendar(step);
+        expected.sort_by_key(|&(at, _)| at);
+        let fired = std::iter::from_fn(|| (timers.earliest() != NEVER).then(|| (timers.earliest(), timers.pop())));
+        prop_assert_eq!(fired.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn a_reading_names_the_time_that_it_was_taken(now in 0..NEVER, start in -(1_i64 << 40)..1 << 40, nanos in 0..SECOND as i64) {
+        let mut time = time::Time::starting(Stamp { seconds: start, nanos });
+        time.now = now;
+        for scale in [Scale::Monotonic, Scale::Calendar] {
+            prop_assert_eq!(time.until(scale, time.read(scale)).at, now);
+        }
+    }
+}
+
+#[test]
+fn the_steps_of_the_rule_come_in_order() {
+    let mut model = model(0, Clock::Exact);
+    let (idler, idle) = (model.spawn(), Block::new(Wait::Idle, Key::IDLE, Deadline::NONE));
+    model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(SECOND)));
+    model.current = model.pick();
+    model.block(&idle);
+
+    let mut surroundings = Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)) };
+    assert_eq!(model.decide(&mut surroundings), Step::Pause(Hold::Traffic));
+    surroundings.on_its_way = None;
+    assert_eq!((model.decide(&mut surroundings), model.pick()), (Step::Run, idler));
+    model.end();
+    assert_eq!((model.decide(&mut surroundings), model.time.now), (Step::Follow(Hold::Child(1)), 0));
+    surroundings.outside = None;
+    assert_eq!((model.decide(&mut surroundings), model.pick(), model.time.now), (Step::Run, ROOT, SECOND));
+    assert_eq!(model.decide(&mut surroundings), Step::Stuck);
+}
+
+#[test]
+fn a_probe_tells_a_spin_from_a_count() {
+    let verdict = |state: fn(u64) -> u64| {
+        let mut probe = Probe::default();
+        (0..).map(|look| probe.observe(state(look), true)).find(|verdict| *verdict != Verdict::Unsure)
+    };
+    assert!(matches!(verdict(|look| look % 30), Some(Verdict::Spinning(_))));
+    assert_eq!(verdict(|look| if look % 30 == 0 { look } else { look % 30 }), Some(Verdict::Working));
+}
