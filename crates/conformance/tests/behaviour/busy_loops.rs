@@ -159,6 +159,8 @@ fn a_spin_that_a_signal_ends() {
     }
     // SAFETY: the handler only stores to an atomic.
     unsafe { (libc::signal(libc::SIGALRM, ring as *const () as usize), libc::alarm(1)) };
-    while !RANG.load(SeqCst) {}
+    while !RANG.load(SeqCst) {
+        spin_loop();
+    }
     assert_about(secs(1), ms(1));
 }
