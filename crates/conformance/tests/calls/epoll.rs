@@ -66,7 +66,7 @@ unsafe fn misuse() {
 }
 
 unsafe fn level_and_edge() {
-    let (near, far) = raw(synctest_conformance::net::connection());
+    let (near, far) = tcp_pair();
     let (level, edge) = (watching(near, EPOLLIN), watching(near, EPOLLIN | EPOLLRDHUP | EPOLLET));
     woken!(next(edge, -1), put(far, 2));
     call!(next(level, 0), next(level, 0), next(edge, 0), get(near, 1), next(level, -1));

@@ -2,7 +2,6 @@
 
 use crate::tools::*;
 use std::os::fd::IntoRawFd;
-use synctest_conformance::net::connection;
 
 cases!(
     each_way_to_receive,
@@ -17,7 +16,7 @@ cases!(
 );
 
 unsafe fn pairs() -> [(c_int, c_int); 2] {
-    [raw(connection()), unix_pair(SOCK_STREAM)]
+    [tcp_pair(), unix_pair(SOCK_STREAM)]
 }
 
 unsafe fn each_way_to_receive() {
@@ -55,7 +54,7 @@ unsafe fn receive_flags() {
         put(far, 2);
         woken!(recv(near, bytes(9), 9, MSG_WAITALL), close(far));
     }
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     put(far, 2);
     woken!(recv(near, bytes(5), 5, MSG_WAITALL | MSG_PEEK), put(far, 3));
     call!(get(near, 9), recv(near, bytes(1), 1, MSG_OOB), recv(near, bytes(1), 1, MSG_ERRQUEUE));
@@ -64,7 +63,7 @@ unsafe fn receive_flags() {
 }
 
 unsafe fn low_water_mark() {
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     call!(set_option(near, SOL_SOCKET, SO_RCVLOWAT, 4));
     woken!(get(near, 9), (put(far, 2), settle(), put(far, 3)));
     put(far, 2);

@@ -4,7 +4,7 @@ use crate::handlers::*;
 use crate::tools::*;
 use socket2::SockAddr;
 use std::os::fd::IntoRawFd;
-use synctest_conformance::net::{self, connection};
+use synctest_conformance::net;
 
 cases!(accepting, connecting, refusal, full_backlog, resets, lingering, options_read_as_set, corks);
 
@@ -81,22 +81,22 @@ unsafe fn full_backlog() {
 }
 
 unsafe fn resets() {
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     set_option(far, SOL_SOCKET, SO_LINGER, linger { l_onoff: 1, l_linger: 0 });
     woken!(get(near, 1), close(far));
     call!(get(near, 1), put(near, 1));
 
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     woken!((1..LARGE as isize).contains(&put(near, LARGE)), close(far));
     call!(put(near, 1), put(near, 1));
 
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     call!(close(far), get(near, 1), put(near, 1), await_events(near, 0), put(near, 1));
 }
 
 /// socket(7): with `SO_LINGER`, `close` waits until the queued data has been sent.
 unsafe fn lingering() {
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     set_option(near, SOL_SOCKET, SO_LINGER, linger { l_onoff: 1, l_linger: 60 });
     let sent = send(near, bytes(LARGE), LARGE, MSG_DONTWAIT);
     let mut received = 0;
@@ -105,7 +105,7 @@ unsafe fn lingering() {
 }
 
 unsafe fn options_read_as_set() {
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     for fd in [near, far, open(0), listener().0] {
         for name in [TCP_NODELAY, TCP_CORK] {
             see!(option::<c_int>(fd, IPPROTO_TCP, name));
@@ -123,7 +123,7 @@ unsafe fn options_read_as_set() {
 }
 
 unsafe fn corks() {
-    let (near, far) = raw(connection());
+    let (near, far) = tcp_pair();
     set_option(far, SOL_SOCKET, SO_RCVTIMEO, val(secs(60)));
     call!(set_option(near, IPPROTO_TCP, TCP_CORK, 1), put(near, 3), get(far, 9));
     call!(set_option(near, IPPROTO_TCP, TCP_CORK, 0));

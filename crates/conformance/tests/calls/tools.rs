@@ -51,6 +51,13 @@ pub fn new_pipe() -> (c_int, c_int) {
     raw(std::io::pipe().unwrap())
 }
 
+/// Its receive buffers are fixed, because the kernel would grow them past `LARGE`.
+pub unsafe fn tcp_pair() -> (c_int, c_int) {
+    let (near, far) = raw(synctest_conformance::net::connection());
+    assert_eq!([near, far].map(|fd| set_option(fd, SOL_SOCKET, SO_RCVBUF, 200_000)), [0, 0]);
+    (near, far)
+}
+
 pub unsafe fn unix_pair(kind: c_int) -> (c_int, c_int) {
     let mut ends = [0; 2];
     assert_eq!(socketpair(AF_UNIX, kind, 0, ends.as_mut_ptr()), 0);
