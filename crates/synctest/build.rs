@@ -14,5 +14,7 @@ fn main() {
     println!("cargo::rustc-check-cfg=cfg(supported)");
     if supported {
         println!("cargo::rustc-cfg=supported");
+        // cargo-synctest builds this crate again, as the library that it preloads.
+        println!("cargo::metadata=source={}", env!("CARGO_MANIFEST_DIR"));
     }
 }

@@ -10,6 +10,9 @@ pub mod parse;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+/// Where this crate's source is. cargo-synctest's build script compiles it again.
+pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+
 /// How a bubble's clock behaves between jumps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Clock {

@@ -144,6 +144,7 @@ pub use synctest_options::Clock;
 /// runtime. That attribute, rstest's and test-case's may stand before or after this one, and what
 /// they add runs inside the bubble. `#[serial]` must stand after it, because its lock works only
 /// in the process that the tests share.
+#[cfg(feature = "macros")]
 pub use synctest_macros::test;
 
 /// Leaves a test as it is. On other targets, it marks the test as ignored.
@@ -161,6 +162,7 @@ macro_rules! __where_supported {
 pub mod __private {
     pub use crate::harness::test;
     #[cfg(supported)]
-    pub use crate::harness::{search, settings, trace};
+    pub use crate::harness::{addresses, ambient, libtest::die_with, repeat, search, trace};
+    pub use crate::report::{Plain, Repeat, count};
     pub use synctest_options as options;
 }

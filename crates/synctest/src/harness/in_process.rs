@@ -1,5 +1,6 @@
 //! Bubbles that share their process: `run` and `try_run`.
 
+use super::ambient::{self, Totals};
 use super::trace::Destination;
 use super::{files, libtest, repeat, rerun, settings};
 use crate::config::Config;
@@ -46,6 +47,11 @@ pub fn last_words(ending: &Ending) -> String {
     parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
+/// The figures that a command counts.
+pub fn totals_of<T>(outcome: &Outcome<T>) -> Totals {
+    Totals::of(outcome.as_ref().map_or_else(|failure| &failure.summary, |(_, end)| &end.summary))
+}
+
 /// What is settled before a bubble starts.
 struct Plan {
     config: Config,
@@ -73,6 +79,7 @@ impl Plan {
 
     #[track_caller]
     fn finish<T>(&self, outcome: Outcome<T>) -> Result<T, Box<Failure>> {
+        ambient::count(|| totals_of(&outcome));
         match outcome {
             Ok((Ok(value), ending)) => {
                 if let Err(message) = self.save(ending.timeline.as_ref()) {

@@ -1,10 +1,12 @@
 //! Everything between a test and the engine: settings, a process per test, and searches.
 
+pub mod addresses;
+pub mod ambient;
 mod attribute;
 mod files;
 mod in_process;
-mod libtest;
-mod repeat;
+pub mod libtest;
+pub mod repeat;
 mod rerun;
 pub mod search;
 pub mod settings;

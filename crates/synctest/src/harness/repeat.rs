@@ -9,7 +9,7 @@ use synctest_options::{Options, variable};
 /// `source_seed` is the seed that the source gives.
 pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Option<String> {
     let program = env::current_exe().ok()?;
-    let mut words = cargo_test(&program).filter(|_| test.is_some()).unwrap_or_default();
+    let mut words = cargo("test", &program).filter(|_| test.is_some()).unwrap_or_default();
     if words.is_empty() {
         let path = program.to_str()?;
         // rustdoc deletes a doctest's program once it has run.
@@ -22,11 +22,12 @@ pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Optio
         Some(name) => words.extend(libtest::select(name).into_iter().map(str::to_owned)),
         None => words.extend(env::args_os().skip(1).map(|word| word.to_string_lossy().into())),
     }
+    line(Some(seed).filter(|&seed| seed != source_seed.unwrap_or(0)), &words)
+}
 
-    let mut line = String::new();
-    if seed != source_seed.unwrap_or(0) {
-        line += &format!("{}={seed} ", variable("seed"));
-    }
+/// `words` as a shell command, after `seed` and the variables that change a run.
+pub fn line(seed: Option<u64>, words: &[String]) -> Option<String> {
+    let mut line = seed.map(|seed| format!("{}={seed} ", variable("seed"))).unwrap_or_default();
     let changes_the_run = |name: &&str| !["seed", "schedules", "trace"].contains(name);
     for variable in Options::NAMES.into_iter().filter(changes_the_run).map(variable) {
         if let Some(value) = env::var(&variable).ok().filter(|value| !value.is_empty()) {
@@ -36,10 +37,10 @@ pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Optio
     Some(line + &shlex::try_join(words.iter().map(String::as_str)).ok()?)
 }
 
-/// `cargo test ... --`, with the arguments that select `program`, if cargo started it.
-fn cargo_test(program: &Path) -> Option<Vec<String>> {
+/// `cargo SUBCOMMAND ... --`, with the arguments that select `program`, if cargo started it.
+pub fn cargo(subcommand: &str, program: &Path) -> Option<Vec<String>> {
     let package = env::var("CARGO_PKG_NAME").ok()?;
-    let mut words = vec!["cargo".to_owned(), "test".to_owned(), "-p".to_owned(), package.clone()];
+    let mut words = ["cargo", subcommand, "-p", &package].map(str::to_owned).to_vec();
     words.extend(build_arguments(program, &package).unwrap_or_default());
     words.push("--".to_owned());
     Some(words)

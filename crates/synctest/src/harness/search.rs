@@ -93,7 +93,7 @@ impl Search {
             if Instant::now() >= next_line {
                 next_line = Instant::now() + QUIET.1;
                 let line = format!("synctest: {name}: {passed} of {count} schedules passed");
-                files::say(libc::STDERR_FILENO, line);
+                files::say(super::ambient::notices(), line);
             }
         }
     }

@@ -37,7 +37,7 @@ pub fn config(options: &Options, name: &str) -> Config {
         outside_patience: options.outside_patience,
         deny_leaks: options.deny_leaks.unwrap_or(false),
         trace: options.trace.is_some(),
-        notices: libc::STDERR_FILENO,
+        notices: super::ambient::notices(),
     }
 }
 

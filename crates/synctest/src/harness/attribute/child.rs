@@ -6,7 +6,7 @@ use super::{Test, signals};
 use crate::config::Config;
 use crate::engine::{self, Process};
 use crate::harness::files::{self, check};
-use crate::harness::in_process::last_words;
+use crate::harness::in_process::{last_words, totals_of};
 use crate::harness::trace::Destination;
 use crate::harness::{libtest, settings};
 use std::fs::File;
@@ -105,14 +105,14 @@ pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
             panic::resume_unwind(Box::new(ReturnedError));
         }
     };
-    let (mut verdict, timeline) = match engine::supervise(config, Process::Own, unwind_on_error) {
-        Ok((Ok(()), ending)) => {
-            (Verdict { end: End::Returned, report: String::new() }, ending.timeline)
-        }
+    let outcome = engine::supervise(config, Process::Own, unwind_on_error);
+    let totals = totals_of(&outcome);
+    let (mut verdict, timeline) = match outcome {
+        Ok((Ok(()), ending)) => (Verdict::new(End::Returned, String::new()), ending.timeline),
         Ok((Err(payload), ending)) => {
             let end =
                 if payload.is::<ReturnedError>() { End::Failed } else { End::panicked(&*payload) };
-            (Verdict { end, report: last_words(&ending) }, ending.timeline)
+            (Verdict::new(end, last_words(&ending)), ending.timeline)
         }
         Err(failure) => (Verdict::failed(failure.to_string()), Some(failure.timeline)),
     };
@@ -122,5 +122,5 @@ pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
         verdict.end = End::Failed;
         verdict.add(&message);
     }
-    verdict
+    Verdict { totals, ..verdict }
 }

@@ -4,7 +4,7 @@ use super::spawn::{self, Output, Run, Server};
 use super::verdict::Verdict;
 use super::{Test, child};
 use crate::harness::search::Search;
-use crate::harness::{files, libtest, repeat, settings};
+use crate::harness::{ambient, files, libtest, repeat, settings};
 use crate::report::Repeat;
 use std::{fs, io};
 
@@ -24,6 +24,7 @@ pub fn run(test: &Test<'_>) -> Verdict {
         Err(error) => return Verdict::failed(format!("synctest: cannot run the test: {error}")),
     };
     print!("{output}");
+    ambient::count(|| verdict.totals.clone());
     if !verdict.passes(test.should_panic)
         && let Some(command) = repeat::command(Some(test.name), seed, test.source_seed)
     {

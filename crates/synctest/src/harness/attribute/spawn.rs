@@ -3,10 +3,10 @@
 use super::task::{self, Task, Work};
 use super::verdict::Verdict;
 use super::{Test, signals};
-use crate::harness::{files, libtest};
+use crate::harness::{addresses, ambient, files, libtest};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ExitStatus, Stdio};
@@ -78,7 +78,8 @@ struct Process {
 impl Process {
     fn start(test: &Test<'_>, work: Work, mode: Output) -> io::Result<Self> {
         let (verdict, output) = (files::memory_file()?, files::memory_file()?);
-        let notices = io::stderr().as_fd().try_clone_to_owned()?;
+        // SAFETY: it is standard error, or a descriptor that is never closed.
+        let notices = unsafe { BorrowedFd::borrow_raw(ambient::notices()) }.try_clone_to_owned()?;
         let (stdout, stderr) = match mode {
             Output::Captured => (output.try_clone()?.into(), output.try_clone()?.into()),
             Output::Streamed => (io::stdout().as_fd().try_clone_to_owned()?, Stdio::inherit()),
@@ -119,9 +120,7 @@ fn prepare(task: &Task) -> io::Result<()> {
         // SAFETY: `F_SETFD` takes a number. The table of descriptors is this process's own.
         files::check(unsafe { libc::fcntl(fd, libc::F_SETFD, 0) })?;
     }
-    // Addresses then repeat from run to run. Containers often forbid it, and the test runs anyway.
-    // SAFETY: the call takes a number, and affects only the coming exec.
-    unsafe { libc::personality((task.persona | libc::ADDR_NO_RANDOMIZE) as libc::c_ulong) };
+    addresses::randomise(false);
     // A signal for the process must reach the bubble, not libtest's main thread. Only the test's
     // thread unblocks them again.
     signals::block_only(u64::MAX);

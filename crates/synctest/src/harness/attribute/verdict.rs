@@ -1,5 +1,6 @@
 //! How a body ended, on its way from the child to libtest.
 
+use crate::harness::ambient::Totals;
 use std::any::Any;
 use std::panic;
 use std::process::ExitStatus;
@@ -22,6 +23,8 @@ pub struct Verdict {
     pub end: End,
     /// What to print after the test's own output, if the test fails.
     pub report: String,
+    /// The figures that a command counts.
+    pub totals: Totals,
 }
 
 impl End {
@@ -32,8 +35,12 @@ impl End {
 }
 
 impl Verdict {
+    pub fn new(end: End, report: String) -> Self {
+        Self { end, report, totals: Totals::default() }
+    }
+
     pub fn failed(report: String) -> Self {
-        Self { end: End::Failed, report }
+        Self::new(End::Failed, report)
     }
 
     /// Adds a paragraph to the report.
@@ -52,7 +59,7 @@ impl Verdict {
             End::Panicked(None) => ("payload", ""),
             End::Failed => ("failed", ""),
         };
-        format!("{end}\0{}\0{message}", self.report)
+        format!("{end}\0{}\0{}\0{message}", self.totals.encode(), self.report)
     }
 
     /// The verdict on a child that wrote `text` and ended with `status`.
@@ -63,7 +70,7 @@ impl Verdict {
                  A function with #[synctest::test] must run on the thread that libtest gives it."
             ));
         };
-        let [end, report, message] = text.splitn(3, '\0').collect::<Vec<_>>()[..] else {
+        let [end, totals, report, message] = text.splitn(4, '\0').collect::<Vec<_>>()[..] else {
             return Self::failed(format!(
                 "synctest: the test's process ended with {status} before the test did."
             ));
@@ -74,7 +81,7 @@ impl Verdict {
             "payload" => End::Panicked(None),
             _ => End::Failed,
         };
-        let mut verdict = Self { end, report: report.to_owned() };
+        let mut verdict = Self { end, report: report.to_owned(), totals: Totals::decode(totals) };
         if !status.success() {
             verdict.end = End::Failed;
             verdict.add(&format!("synctest: after the test, its process ended with {status}."));

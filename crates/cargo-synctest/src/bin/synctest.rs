@@ -1,0 +1,5 @@
+//! The `synctest` command.
+
+fn main() -> std::process::ExitCode {
+    cargo_synctest::synctest()
+}

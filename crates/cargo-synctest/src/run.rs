@@ -1,0 +1,112 @@
+//! `synctest run`: any program in one bubble.
+
+use crate::flags::{Flags, Settings};
+use crate::launch::{Launch, Outcome, Streams};
+use crate::process::signals;
+use crate::screen::{self, time};
+use anyhow::Result;
+use clap::Parser;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+use synctest::__private::ambient::{self, Stage, program};
+
+const EXAMPLES: &str = "\
+Examples:
+  synctest run -- python3 -m pytest            Run a Python suite; its sleeps take no time
+  synctest run -- sleep 1d                     Return at once
+  synctest run --start 2038-01-19 -- ./app     Start the calendar on that day
+  synctest run --schedules 500 -- ./tests      Search for an order of threads that fails
+  synctest run --seed 7 --trace t.svg -- ./a   Replay one order, and draw it
+
+Child processes run on real time. For a Rust test suite, use `cargo synctest`.";
+
+/// The shell's exit status for a program that does not exist.
+const NOT_FOUND: u8 = 127;
+
+/// A shorter hold is not worth a word, however short the run.
+const NOTABLE_HOLD: Duration = Duration::from_millis(50);
+
+/// Runs programs on virtual time
+#[derive(Parser)]
+#[command(name = "synctest", version, propagate_version = true, after_help = EXAMPLES)]
+enum Action {
+    /// Run a dynamically linked program on a clock that jumps whenever all its threads wait
+    #[command(after_help = EXAMPLES, override_usage = "synctest run [OPTIONS] -- <COMMAND>...")]
+    Run {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+}
+
+pub fn main() -> Result<ExitCode> {
+    let Action::Run { command, flags } = Action::parse();
+    let settings = flags.apply()?;
+    if let Some((reason, code)) = refusal(&command[0]) {
+        screen::say(reason);
+        return Ok(code.into());
+    }
+    let words = command.iter().map(|word| word.to_string_lossy().into_owned());
+    let words: Vec<_> =
+        ["synctest", "run", "--"].map(String::from).into_iter().chain(words).collect();
+    let name = Path::new(&command[0]).file_name().unwrap_or_default().display().to_string();
+    let outcome = launch(&settings, &name, command)?;
+
+    let fault = outcome.fault();
+    match settings.options.schedules {
+        Some(count) if outcome.succeeded() => {
+            screen::say(format_args!("all {count} schedules passed"))
+        }
+        _ => screen::out(&outcome.output)?,
+    }
+    if fault.is_some() || outcome.finding.is_some() {
+        screen::err(outcome.report(&words));
+    }
+    remark_on(&outcome);
+    Ok(fault.map_or_else(|| signals::end_like(outcome.exit), |(_, code)| code))
+}
+
+fn refusal(name: &OsStr) -> Option<(String, u8)> {
+    let is_path = name.as_bytes().contains(&b'/');
+    Some(match program::find(name) {
+        Some(path) => (program::refusal(&path)?, ambient::REFUSED),
+        None if !is_path => (format!("cannot run {name:?}: not found in PATH"), NOT_FOUND),
+        None if !Path::new(name).exists() => {
+            (format!("cannot run {name:?}: no such file"), NOT_FOUND)
+        }
+        None => (format!("cannot run {name:?}: it is not an executable file"), ambient::REFUSED),
+    })
+}
+
+fn launch(settings: &Settings, name: &str, command: Vec<OsString>) -> Result<Outcome> {
+    let held = match settings.options.schedules {
+        Some(_) => signals::end_descendants_on_interrupt().map(|()| None)?,
+        None => Some(signals::Held::for_child()?),
+    };
+    let trace = settings.options.trace.clone();
+    let launch = Launch { settings, name, is_test: false, wrapper: &[], command, trace };
+    launch.run(Streams::Inherited(held))
+}
+
+fn remark_on(Outcome { status, real, exit, .. }: &Outcome) {
+    if let Some((held, hold)) = &status.totals.held
+        && *held >= NOTABLE_HOLD.max(*real / 2)
+    {
+        let (held, real) = (time(*held), time(*real));
+        screen::say(format_args!("{held} of this run's {real} was real time, spent on {hold}"));
+    }
+    if status.stage == Stage::Started && exit.code().is_some() {
+        screen::say(
+            "the program ended without a call to libc's exit. If it replaced itself by a bare \
+             system call, it ran on real time from there.",
+        );
+    }
+    if let Some(trace) = &status.trace {
+        screen::say(format_args!("wrote the timeline to {}", trace.display()));
+    }
+}
