@@ -6,6 +6,7 @@
 
 mod c11;
 mod clocks;
+mod exec;
 mod handler;
 mod locks;
 mod processes;

@@ -9,7 +9,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn settings() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::with_cases(500) }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(500)
+    }
 }
 
 fn model(seed: u64, clock: Clock) -> Model {
@@ -94,7 +98,10 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
                 Some(Waker::Thread(_)) => assert!(shadows[id].woken, "a wake came from nowhere"),
                 waker => {
                     assert!(!shadows[id].woken, "a wake was lost");
-                    assert!(waker == Some(Waker::Idle) || block.deadline.at <= before, "it timed out early");
+                    assert!(
+                        waker == Some(Waker::Idle) || block.deadline.at <= before,
+                        "it timed out early"
+                    );
                 }
             }
         }
@@ -114,10 +121,17 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
                 block(&mut model, Block::new(Wait::Futex, Key(key), deadline));
                 waiting.push((key, id));
             }
-            Some(Action::Idle) => block(&mut model, Block::new(Wait::Idle, Key::IDLE, Deadline::NONE)),
+            Some(Action::Idle) => {
+                block(&mut model, Block::new(Wait::Idle, Key::IDLE, Deadline::NONE))
+            }
             Some(Action::Yield) => model.step_aside(),
             Some(Action::Wake { key, most }) => {
-                let first: Vec<_> = waiting.iter().copied().filter(|entry| entry.0 == key).take(most as usize).collect();
+                let first: Vec<_> = waiting
+                    .iter()
+                    .copied()
+                    .filter(|entry| entry.0 == key)
+                    .take(most as usize)
+                    .collect();
                 assert_eq!(model.wake(Key(key), !0, most, Waker::Thread(0)) as usize, first.len());
                 first.iter().for_each(|&(_, waiter)| shadows[waiter].woken = true);
                 waiting.retain(|entry| !first.contains(entry));
@@ -126,17 +140,25 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
             Some(Action::Creep(span)) => {
                 let next = deadlines(&shadows).filter(|&at| at > before).min().unwrap_or(NEVER);
                 model.creep(span, Some(EventKind::Busy)).unwrap();
-                assert!((before..=next).contains(&model.time.now), "a busy loop crossed a deadline");
+                assert!(
+                    (before..=next).contains(&model.time.now),
+                    "a busy loop crossed a deadline"
+                );
                 model.fire_due();
                 continue;
             }
         }
         if !model.has_runnable() {
-            let has_idler = shadows.iter().any(|shadow| shadow.block.is_some_and(|block| block.wait == Wait::Idle));
+            let has_idler = shadows
+                .iter()
+                .any(|shadow| shadow.block.is_some_and(|block| block.wait == Wait::Idle));
             let next = deadlines(&shadows).min().filter(|&at| at != NEVER);
             if model.decide(&mut Fixed::default()) == Step::Stuck {
                 assert!(next.is_none() && !has_idler, "a false deadlock");
-                assert!(shadows.iter().all(|shadow| shadow.has_ended || !shadow.woken), "a wake was lost");
+                assert!(
+                    shadows.iter().all(|shadow| shadow.has_ended || !shadow.woken),
+                    "a wake was lost"
+                );
                 break;
             }
             assert_eq!(Some(model.time.now), if has_idler { Some(before) } else { next });
@@ -149,7 +171,10 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
 }
 
 fn deadlines(shadows: &[Shadow]) -> impl Iterator<Item = u64> {
-    shadows.iter().filter(|shadow| !shadow.woken).filter_map(|shadow| Some(shadow.block?.deadline.at))
+    shadows
+        .iter()
+        .filter(|shadow| !shadow.woken)
+        .filter_map(|shadow| Some(shadow.block?.deadline.at))
 }
 
 proptest! {
@@ -208,9 +233,15 @@ fn the_steps_of_the_rule_come_in_order() {
     surroundings.on_its_way = None;
     assert_eq!((model.decide(&mut surroundings), model.pick()), (Step::Run, idler));
     model.end();
-    assert_eq!((model.decide(&mut surroundings), model.time.now), (Step::Follow(Hold::Child(1)), 0));
+    assert_eq!(
+        (model.decide(&mut surroundings), model.time.now),
+        (Step::Follow(Hold::Child(1)), 0)
+    );
     surroundings.outside = None;
-    assert_eq!((model.decide(&mut surroundings), model.pick(), model.time.now), (Step::Run, ROOT, SECOND));
+    assert_eq!(
+        (model.decide(&mut surroundings), model.pick(), model.time.now),
+        (Step::Run, ROOT, SECOND)
+    );
     assert_eq!(model.decide(&mut surroundings), Step::Stuck);
 }
 
@@ -218,8 +249,13 @@ fn the_steps_of_the_rule_come_in_order() {
 fn a_probe_tells_a_spin_from_a_count() {
     let verdict = |state: fn(u64) -> u64| {
         let mut probe = Probe::default();
-        (0..).map(|look| probe.observe(state(look), true)).find(|verdict| *verdict != Verdict::Unsure)
+        (0..)
+            .map(|look| probe.observe(state(look), true))
+            .find(|verdict| *verdict != Verdict::Unsure)
     };
     assert!(matches!(verdict(|look| look % 30), Some(Verdict::Spinning(_))));
-    assert_eq!(verdict(|look| if look % 30 == 0 { look } else { look % 30 }), Some(Verdict::Working));
+    assert_eq!(
+        verdict(|look| if look % 30 == 0 { look } else { look % 30 }),
+        Some(Verdict::Working)
+    );
 }
