@@ -12,6 +12,7 @@ mod outside;
 mod prelude;
 mod primitives;
 mod random_programs;
+mod rare_waits;
 mod runtimes;
 mod thread_state;
 mod trials;

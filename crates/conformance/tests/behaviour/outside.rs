@@ -247,3 +247,21 @@ fn prompter() {
     rustix::io::write(std::io::stdin(), b"?").unwrap();
     hear_the_answer(std::io::stdin());
 }
+
+/// With a hook, std forks instead of spawning.
+#[synctest::test]
+fn a_child_that_is_started_by_a_fork() {
+    let mut command = shell("sleep 0.05; date");
+    // SAFETY: the hook does nothing.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, || Ok(())) };
+    assert!(beats_a_watchdog(|| command.output()).unwrap().status.success());
+}
+
+#[synctest::test]
+fn a_daemon_that_was_handed_one_end_of_a_connection() {
+    let (near, far) = connection();
+    let mut daemon = shell("(sleep 0.1; printf slow) &");
+    assert!(daemon.stdout(std::os::fd::OwnedFd::from(far)).status().unwrap().success());
+    drop(daemon);
+    hear_the_answer(near);
+}

@@ -3,7 +3,15 @@
 use crate::handlers::*;
 use crate::tools::*;
 
-cases!(alarms, interval_timer, posix_timer, overruns, timer_for_one_thread, timer_with_a_callback);
+cases!(
+    alarms,
+    interval_timer,
+    posix_timer,
+    overruns,
+    timer_for_one_thread,
+    timer_with_a_callback,
+    cpu_timer
+);
 
 const NEVER: Duration = Duration::ZERO;
 
@@ -106,4 +114,15 @@ unsafe fn timer_with_a_callback() {
     let timer = timer(CLOCK_MONOTONIC, event);
     expires!(arm(timer, BRIEF, NEVER) + sem_wait(semaphore));
     call!(timer_delete(timer));
+}
+
+unsafe fn cpu_timer() {
+    catch(SIGPROF, SA_RESTART);
+    let once = itimerval { it_value: val(BRIEF), it_interval: val(NEVER) };
+    call!(setitimer(ITIMER_PROF, &once, null_mut()));
+    let mut turns = 0_u64;
+    while caught() == 0 {
+        turns = std::hint::black_box(turns + 1);
+    }
+    expires!(poll(null_mut(), 0, BRIEF_MS));
 }
