@@ -60,7 +60,8 @@ fn waking_another_thread() {
     outlasts_a_sleeper(|| (partner.thread().unpark(), thread::park()).1);
 }
 
-#[synctest::test]
+/// This counts as a computation, whose allowance is far smaller on the ticking clock.
+#[synctest::test(clock = "ticking")]
 fn looking_for_a_file() {
     let folder = tempfile::tempdir().unwrap();
     let (path, theirs) = (folder.path().join("ready"), folder.path().join("ready"));
@@ -143,7 +144,7 @@ async fn a_restless_task_does_not_stop_a_timeout() {
     assert_about(ms(20), ms(2));
 }
 
-#[synctest::test]
+#[synctest::test(clock = "ticking")]
 fn a_spin_until_a_byte_arrives() {
     let (mut near, far) = connection();
     after(ms(20), move || near.write_all(b"x"));
