@@ -1,5 +1,6 @@
 //! Each test runs on virtual time: exactly, and at once.
 
+mod backup;
 mod breaker;
 mod client;
 mod job;

@@ -9,7 +9,8 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 #[synctest::test(schedules = 20)]
 fn it_ticks_until_cancelled() {
     let (sender, ticks) = mpsc::channel();
-    let ticker = Ticker::start(MILLISECOND, move || sender.send(synctest::elapsed()).unwrap());
+    let tick = move || sender.send(synctest::elapsed()).unwrap();
+    let ticker = Ticker::start(MILLISECOND, tick).unwrap();
 
     synctest::sleep(3 * MILLISECOND);
     assert_eq!(ticks.try_iter().collect::<Vec<_>>(), [1, 2, 3].map(Duration::from_millis));

@@ -17,5 +17,4 @@ mod words;
 
 pub use data::{Cause, Failure, Notice, Summary, ThreadReport, Timeline};
 pub use failure::Repeat;
-pub use trace::TraceFormat;
 pub use words::{Plain, count};

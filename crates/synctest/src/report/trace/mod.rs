@@ -13,7 +13,7 @@ use std::path::Path;
 
 /// The kinds of file that a timeline can be saved as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TraceFormat {
+enum TraceFormat {
     /// Chrome's trace event format, which Perfetto opens.
     Json,
     /// A self-contained picture.
@@ -22,7 +22,7 @@ pub enum TraceFormat {
 
 impl TraceFormat {
     /// The format that a path's ending asks for.
-    pub fn of(path: &Path) -> Option<Self> {
+    fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "json" => Some(TraceFormat::Json),
             "svg" => Some(TraceFormat::Svg),

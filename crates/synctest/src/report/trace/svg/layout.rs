@@ -15,12 +15,15 @@ pub const LANE: u32 = 26;
 /// The room above a row's lanes for the lengths of jumps, and below them for the clock's readings.
 pub const AXIS: u32 = 24;
 const STEP: u32 = 13;
-/// The room that the last row keeps for the waits that never ended.
-const TAIL: u32 = 160;
+/// Where a row's first column begins.
+const START: u32 = LEFT + STEP / 2;
+/// The room that a widened row keeps for the waits that never ended.
+const TAIL: u32 = 100;
 /// Threads that do nothing in a row get lanes while it has fewer than this.
 const LANES: usize = 12;
 
 /// An event and the room it takes.
+#[derive(Clone, Copy)]
 pub struct Column<'a> {
     pub event: &'a Event,
     pub x: u32,
@@ -48,34 +51,40 @@ impl Row<'_> {
 /// `states` is as it was before the first event.
 pub fn rows(events: &[Event], mut states: States) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
-    let mut columns = Vec::new();
-    let mut x = LEFT + STEP / 2;
+    let mut columns: Vec<Column<'_>> = Vec::new();
+    let mut x = START;
     for event in events {
+        // A thread wakes its joiner by ending, so the arrow leaves from the end of its lane.
+        if let Some(&end) = columns.last()
+            && end.event.kind == EventKind::Ended
+            && source(event) == Some(end.event.thread)
+        {
+            columns.push(Column { event, ..end });
+            continue;
+        }
         let width = width(event);
         if x + width > RIGHT {
             rows.push(row(std::mem::take(&mut columns), &mut states));
-            x = LEFT + STEP / 2;
+            x = START;
         }
         columns.push(Column { event, x, width });
         x += width;
     }
     if !columns.is_empty() {
         if rows.is_empty() {
-            spread(&mut columns, RIGHT - TAIL);
+            spread(&mut columns, x - START);
         }
         rows.push(row(columns, &mut states));
     }
     rows
 }
 
-/// Widens a short timeline towards `right`, which leaves its bars more room for words.
-fn spread(columns: &mut [Column<'_>], right: u32) {
-    let used: u32 = columns.iter().map(|column| column.width).sum();
-    let room = (right - LEFT).clamp(used, 3 * used);
-    let mut x = LEFT + STEP / 2;
+/// Widens a timeline of one short row, which leaves its bars more room for words.
+fn spread(columns: &mut [Column<'_>], used: u32) {
+    let room = (RIGHT - TAIL - START).clamp(used, 3 * used);
     for column in columns {
-        (column.x, column.width) = (x, column.width * room / used);
-        x += column.width;
+        column.x = START + (column.x - START) * room / used;
+        column.width = column.width * room / used;
     }
 }
 
