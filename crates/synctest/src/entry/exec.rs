@@ -63,8 +63,7 @@ replace! {
 
     fn _exit(code) {
         ambient::before_exit();
-        // Looking up libc's own would not be safe in a signal handler.
-        kernel::raw!(SYS_exit_group, code)
+        next!(_exit(code) -> isize)
     }
     fn _Exit(code) { _exit(code) }
 }
