@@ -15,10 +15,15 @@ fn plan() -> impl Iterator<Item = (TcpStream, TcpStream, Vec<usize>)> {
     let rounds = fixture::count("CONFORMANCE_ROUNDS", 1_000_000);
     (0..rounds).step_by(ROUNDS_PER_CONNECTION as usize).map(move |done| {
         let mut random = Rng::with_seed(done);
-        let (near, far) = connection_with(random.choice([1, 4096, 16_384, 200_000]).unwrap());
+        // With the least buffer that it allows, the kernel can send one segment in 200 real ms.
+        let (buffer, largest) = match done / ROUNDS_PER_CONNECTION % 50 {
+            6 => (1, 600),
+            _ => (random.choice([4096, 8192, 16_384, 200_000]).unwrap(), LARGEST),
+        };
+        let (near, far) = connection_with(buffer);
         let size = |_| match random.u8(..100) {
-            0 => random.usize(1..=LARGEST),
-            1..20 => random.usize(1..8000),
+            0 => random.usize(1..=largest),
+            1..20 => random.usize(1..largest / 12),
             _ => random.usize(1..200),
         };
         (near, far, (done..rounds.min(done + ROUNDS_PER_CONNECTION)).map(size).collect())
