@@ -38,18 +38,20 @@ impl Search {
     ///
     /// Each job has a thread, which calls `start_job` once and then gives seeds to the function
     /// that it returns. That function returns `None` for a pass. `progress` gets the number of
-    /// seeds that have passed, a few times a second, on the calling thread.
+    /// seeds before the first that has not passed, a few times a second, on the calling thread.
     pub fn lowest_failing<F: Send, Job: FnMut(u64) -> io::Result<Option<F>>>(
         &self,
         start_job: impl Fn() -> io::Result<Job> + Sync,
         mut progress: impl FnMut(u64),
     ) -> io::Result<Option<(u64, F)>> {
-        let (next, passed) = (AtomicU64::new(0), AtomicU64::new(0));
-        let end = AtomicU64::new(self.count);
-        let work = || {
+        let (next, end) = (AtomicU64::new(0), AtomicU64::new(self.count));
+        // Where in the range each job is.
+        let places: Vec<_> = (0..self.jobs.min(self.count)).map(|_| AtomicU64::new(0)).collect();
+        let work = |place: &AtomicU64| {
             let mut job = start_job()?;
             loop {
                 let index = next.fetch_add(1, Relaxed);
+                place.store(index, Relaxed);
                 if index >= end.load(Relaxed) {
                     return Ok(None);
                 }
@@ -57,24 +59,24 @@ impl Search {
                     end.fetch_min(index, Relaxed);
                     return Ok(Some((index, failure)));
                 }
-                passed.fetch_add(1, Relaxed);
             }
         };
         let found = thread::scope(|scope| {
             // Nothing is sent: the channel closes when the last job ends.
             let (running, all_ended) = mpsc::channel::<()>();
-            let spawn = |running| {
-                thread::Builder::new().spawn_scoped(scope, || {
+            let (work, end) = (&work, &end);
+            let spawn = |place, running| {
+                thread::Builder::new().spawn_scoped(scope, move || {
                     let _running = running;
-                    work().inspect_err(|_: &io::Error| end.store(0, Relaxed))
+                    work(place).inspect_err(|_: &io::Error| end.store(0, Relaxed))
                 })
             };
-            let jobs = (0..self.jobs.min(self.count)).map(|_| spawn(running.clone()));
+            let jobs = places.iter().map(|place| spawn(place, running.clone()));
             let jobs =
                 jobs.collect::<io::Result<Vec<_>>>().inspect_err(|_| end.store(0, Relaxed))?;
             drop(running);
             while all_ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout) {
-                progress(passed.load(Relaxed));
+                progress(places.iter().map(|place| place.load(Relaxed)).fold(self.count, u64::min));
             }
             let results = jobs.into_iter().map(|job| job.join());
             results
@@ -88,11 +90,14 @@ impl Search {
     /// Progress for a long search of the test called `name`, as lines past output capture.
     pub(super) fn progress_lines(&self, name: &str) -> impl FnMut(u64) {
         let mut next_line = Instant::now() + QUIET.0;
-        let (name, count) = (Plain(name), self.count);
+        let (name, Self { first, count, .. }) = (Plain(name), *self);
         move |passed| {
             if Instant::now() >= next_line {
                 next_line = Instant::now() + QUIET.1;
-                let line = format!("synctest: {name}: {passed} of {count} schedules passed");
+                let seed = first.wrapping_add(passed);
+                let line = format!(
+                    "synctest: {name}: {passed} of {count} schedules passed, at seed {seed}"
+                );
                 files::say(super::ambient::notices(), line);
             }
         }
