@@ -36,6 +36,8 @@ pub enum Wait {
     Connect(i32),
     /// Any of several descriptors: epoll, poll or select.
     Poll,
+    /// The other end of a FIFO that it is opening.
+    Fifo,
     /// A child process.
     Child,
     /// A lock on the file behind that descriptor.

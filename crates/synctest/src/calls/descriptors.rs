@@ -32,13 +32,16 @@ pub unsafe fn pipe(engine: &mut Engine, args: &Args) -> isize {
 
 /// Called before a descriptor is closed or replaced.
 pub fn forget(engine: &mut Engine, fd: i32) {
+    if engine.world.descriptors.may_have_sharers {
+        engine.world.descriptors.may_have_sharers = engine.world.children.is_any_running();
+    }
     engine.world.descriptors.forget(fd);
     engine.world.drop_orphaned_alarms(&mut engine.model);
     note_close(fd);
 }
 
 pub fn close(engine: &mut Engine, fd: i32) -> isize {
-    if engine.world.descriptors.is_hidden(fd) {
+    if engine.world.descriptors.is_forbidden(fd) {
         return error(libc::EBADF);
     }
     forget(engine, fd);

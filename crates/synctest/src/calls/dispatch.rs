@@ -7,6 +7,7 @@ use super::{FORWARD, clocks, descriptors, entropy, epoll, file_locks, files, fut
 use super::{processes, pthread, signals, sockets, streams, timers, transfer};
 use crate::engine::Engine;
 use crate::engine::world::Kind;
+use crate::model::Turn;
 use crate::sys::arch::Args;
 use crate::sys::kernel::args;
 
@@ -51,7 +52,8 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
             SYS_sendmsg => transfer::message(engine, Out, args),
             SYS_recvmmsg => transfer::messages(engine, In, args),
             SYS_sendmmsg => transfer::messages(engine, Out, args),
-            SYS_sendfile => streams::splice(engine, number, args, b as i32, a as i32),
+            SYS_sendfile => streams::send_file(engine, args),
+            SYS_vmsplice => streams::splice_memory(engine, args),
             SYS_splice | SYS_copy_file_range => {
                 streams::splice(engine, number, args, a as i32, c as i32)
             }
@@ -118,6 +120,11 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
             SYS_utimensat => files::set_times(engine, args),
             SYS_fstat => files::stat(engine, &args!(a, c"".as_ptr(), b, AT_EMPTY_PATH)),
             SYS_newfstatat => files::stat(engine, args),
+            SYS_faccessat => files::access(engine, args),
+            SYS_ioctl if b as u32 == FIONREAD as u32 => {
+                engine.turn(Turn::Poll);
+                FORWARD
+            }
             SYS_statx => files::statx(engine, args),
 
             SYS_timerfd_create => timers::create_descriptor(engine, args),
@@ -144,7 +151,10 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
             SYS_gettid => engine.threads.hosts[engine.model.current].thread_id as isize,
             SYS_prctl => pthread::threads::control(engine, args),
             SYS_sched_setaffinity | SYS_sched_getaffinity => {
-                pthread::threads::affinity(engine, number, args)
+                pthread::threads::on_lender(engine, number, args, 0)
+            }
+            SYS_setpriority | SYS_getpriority if a as u32 == PRIO_PROCESS => {
+                pthread::threads::on_lender(engine, number, args, 1)
             }
             SYS_wait4 | SYS_waitid => processes::wait(engine, number, args),
             SYS_fork | SYS_vfork => processes::fork(engine, SYS_clone, &args!(SIGCHLD)),

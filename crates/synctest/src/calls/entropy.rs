@@ -5,9 +5,10 @@ use crate::engine::Engine;
 use crate::sys::arch::Args;
 
 pub unsafe fn get_random(engine: &mut Engine, &[buffer, length, flags, ..]: &Args) -> isize {
-    let known = libc::GRND_NONBLOCK | libc::GRND_RANDOM | libc::GRND_INSECURE;
+    let is_valid =
+        matches!(flags as u32 & !libc::GRND_NONBLOCK, 0 | libc::GRND_RANDOM | libc::GRND_INSECURE);
     // SAFETY: the buffer is as long as stated.
-    if flags as u32 & !known == 0 { unsafe { fill(engine, buffer, length) } } else { FORWARD }
+    if is_valid { unsafe { fill(engine, buffer, length) } } else { FORWARD }
 }
 
 pub unsafe fn fill(engine: &mut Engine, buffer: usize, length: usize) -> isize {

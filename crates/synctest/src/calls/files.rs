@@ -3,11 +3,12 @@
 use super::{FORWARD, given};
 use crate::engine::Engine;
 use crate::engine::world::{Inode, Kind};
-use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, Stamp};
+
+use crate::model::{Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
-use crate::sys::kernel::{self, args, error};
-use libc::{O_CREAT, O_NONBLOCK, O_TMPFILE, O_TRUNC};
+use crate::sys::kernel;
+use crate::sys::net;
+use libc::{O_CREAT, O_TMPFILE, O_TRUNC};
 use std::ffi::CStr;
 
 unsafe fn path<'a>(address: usize) -> &'a CStr {
@@ -71,42 +72,6 @@ pub unsafe fn open(engine: &mut Engine, args: &Args) -> isize {
     fd
 }
 
-/// Takes over an `openat` that the watchdog found waiting for the other end of a FIFO. A reader
-/// returns at once: its first read waits for a writer instead.
-///
-/// # Safety
-/// The call is sound with these arguments.
-pub unsafe fn open_fifo(engine: &mut Engine, &[folder, name, flags, ..]: &Args) -> isize {
-    // SAFETY: the caller's promise.
-    if kernel::stat(folder as i32, unsafe { path(name) })
-        .is_none_or(|status| status.st_mode & libc::S_IFMT != libc::S_IFIFO)
-    {
-        return FORWARD;
-    }
-    // SAFETY: the caller's promise.
-    let attempt =
-        || unsafe { syscall(libc::SYS_openat, &args!(folder, name, flags as i32 | O_NONBLOCK)) };
-    let mut fd = attempt();
-    if fd == error(libc::ENXIO) {
-        let block = Block::new(Wait::Write(-1), Key::NONE, Deadline::NONE).rechecked(true);
-        let waker = engine.holding(Some(Hold::Pipe(-1)), |engine| {
-            engine.block_until(&block, |_| {
-                fd = attempt();
-                fd != error(libc::ENXIO)
-            })
-        });
-        if waker == Some(Waker::Signal) {
-            return engine.interrupted(true);
-        }
-    }
-    if fd >= 0 {
-        kernel::set_status_flags(fd as i32, flags as i32);
-        engine.world.descriptors.forget(fd as i32);
-        engine.world.endpoint(fd as i32);
-    }
-    fd
-}
-
 /// `mkdirat`, `unlinkat` and `renameat2`.
 pub unsafe fn change_folder(engine: &mut Engine, number: i64, args: &Args) -> isize {
     let &[folder, name, new_folder, new_name, ..] = args;
@@ -147,8 +112,26 @@ pub unsafe fn set_times(engine: &mut Engine, args: &Args) -> isize {
     }
 }
 
+/// To ask about one file over and over is to poll it.
+unsafe fn note_look(engine: &mut Engine, &[folder, name, ..]: &Args) {
+    // SAFETY: the caller's promise.
+    let look = net::key((folder as i32, unsafe { path(name) }));
+    if std::mem::replace(&mut engine.threads.hosts[engine.model.current].last_look, look) == look {
+        engine.turn(Turn::Poll);
+    }
+}
+
+/// `faccessat`.
+pub unsafe fn access(engine: &mut Engine, args: &Args) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe { note_look(engine, args) };
+    FORWARD
+}
+
 /// `newfstatat`.
 pub unsafe fn stat(engine: &mut Engine, args: &Args) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe { note_look(engine, args) };
     if !engine.world.files.has_begun() {
         return FORWARD;
     }
@@ -177,6 +160,8 @@ pub unsafe fn stat(engine: &mut Engine, args: &Args) -> isize {
 }
 
 pub unsafe fn statx(engine: &mut Engine, args: &Args) -> isize {
+    // SAFETY: the caller's promise.
+    unsafe { note_look(engine, args) };
     if !engine.world.files.has_begun() {
         return FORWARD;
     }

@@ -38,6 +38,9 @@ pub unsafe fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize 
     unsafe {
         match command(operation) {
             FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET if mask as u32 == 0 => error(EINVAL),
+            FUTEX_WAKE | FUTEX_WAKE_BITSET if operation as i32 & FUTEX_CLOCK_REALTIME != 0 => {
+                FORWARD
+            }
             FUTEX_WAIT => wait(engine, args, !0, is_unseen),
             FUTEX_WAIT_BITSET => wait(engine, args, mask as u32, is_unseen),
             command @ (FUTEX_WAKE | FUTEX_WAKE_BITSET) => {

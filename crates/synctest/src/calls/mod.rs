@@ -9,6 +9,7 @@ mod descriptors;
 mod dispatch;
 mod entropy;
 mod epoll;
+mod fifos;
 mod file_locks;
 mod files;
 pub mod futex;
@@ -26,7 +27,8 @@ mod waiting;
 pub use clocks::read_clock;
 pub use descriptors::forget as forget_descriptor;
 pub use dispatch::dispatch;
-pub use files::open_fifo;
+pub use fifos::open as open_fifo;
+pub use files::change as change_file;
 pub use signals::send_to_thread;
 pub use timers::is_virtual_timer;
 

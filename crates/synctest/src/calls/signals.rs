@@ -13,7 +13,11 @@ use libc::{EINVAL, siginfo_t};
 
 /// `rt_sigprocmask`.
 pub unsafe fn change_mask(engine: &mut Engine, &[how, set, old_set, size, ..]: &Args) -> isize {
-    let old = engine.world.signals.threads[engine.model.current].mask;
+    let own = &engine.world.signals.threads[engine.model.current];
+    // What is blocked while a handler runs is left to the kernel, which `siglongjmp` talks to.
+    let for_handlers =
+        if own.handlers == 0 { 0 } else { kernel::swap_mask(None) & !engine.carrier.kernel_mask() };
+    let old = own.mask;
     // SAFETY: both are null or signal sets, which start with the kernel's 64 bits.
     unsafe {
         let new = match (how as i32, given::<u64>(set)) {
@@ -25,7 +29,7 @@ pub unsafe fn change_mask(engine: &mut Engine, &[how, set, old_set, size, ..]: &
             _ => return error(EINVAL),
         };
         engine.world.signals.set_mask(&engine.model, new);
-        give(old_set, old);
+        give(old_set, old | for_handlers);
     }
     0
 }

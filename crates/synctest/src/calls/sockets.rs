@@ -50,6 +50,10 @@ pub unsafe fn configure(engine: &mut Engine, number: i64, args: &Args) -> isize 
     descriptors.touch();
     // SAFETY: the caller's promise.
     let result = unsafe { syscall(number, args) };
+    // The kernel does so even for a datagram socket that it calls not connected.
+    if number == libc::SYS_shutdown && matches!(args[1] as i32, libc::SHUT_RD | libc::SHUT_RDWR) {
+        descriptors.socket(id).is_shut = true;
+    }
     match number {
         _ if result != 0 => {}
         libc::SYS_shutdown => descriptors.unsettle(id),
@@ -121,6 +125,9 @@ pub unsafe fn connect(engine: &mut Engine, args: &Args) -> isize {
 }
 
 pub unsafe fn accept(engine: &mut Engine, &[fd, address, length, flags, ..]: &Args) -> isize {
+    if flags as i32 & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) != 0 {
+        return FORWARD;
+    }
     let Some((id, socket)) = find(engine, fd) else { return FORWARD };
     let mut waiting = Waiting::new(Wait::Accept(fd as i32), READABLE, socket.timeouts[0], false);
     let result = engine.using(id, |engine| {

@@ -1,5 +1,5 @@
 //! Moving data where no flag stops the call from blocking: pipes, terminals, eventfd and the like,
-//! and splice(2). Readiness is checked first, and nothing else in the bubble runs in between.
+//! and splice(2).
 
 use super::transfer::{Direction, rest};
 use super::waiting::WOULD_BLOCK;
@@ -33,10 +33,17 @@ pub unsafe fn transfer(
     let (kind, fd) = (endpoint.kind, endpoint.fd);
     let mut waiting = direction.waiting(fd, NEVER, false);
     let number = if direction == Direction::In { libc::SYS_readv } else { libc::SYS_writev };
-    let attempt = |fd: i32, pieces: &[iovec]| match kind {
-        _ if would_block(fd, direction) => WOULD_BLOCK,
+    let attempt = |fd: i32, pieces: &[iovec]| {
+        let args = kernel::args!(fd, pieces.as_ptr(), pieces.len());
         // SAFETY: each piece is as long as it states.
-        _ => unsafe { syscall(number, &kernel::args!(fd, pieces.as_ptr(), pieces.len())) },
+        unsafe {
+            match kind {
+                // Other processes use these too, and must not find them non-blocking.
+                Kind::Pipe(_) | Kind::Terminal if would_block(fd, direction) => WOULD_BLOCK,
+                Kind::Pipe(_) | Kind::Terminal => syscall(number, &args),
+                _ => kernel::without_blocking(fd, number, &args),
+            }
+        }
     };
     let total = pieces.iter().fold(0, |total: usize, piece| total.saturating_add(piece.iov_len));
     let result = engine.using(id, |engine| match (kind, direction) {
@@ -72,7 +79,42 @@ pub unsafe fn transfer(
     engine.after_io(result)
 }
 
-/// `sendfile`, `splice`, `tee` and `copy_file_range`, any of which may move less than it was asked.
+/// A blocking `sendfile` to a socket sends all that it was asked to.
+pub unsafe fn send_file(engine: &mut Engine, &[to, from, offset, count, ..]: &Args) -> isize {
+    let wants_all = super::sockets::find(engine, to).is_some()
+        && kernel::status_flags(to as i32) & O_NONBLOCK == 0;
+    let mut done = 0;
+    loop {
+        let args = kernel::args!(to, from, offset, count - done);
+        // SAFETY: the caller's promise.
+        match unsafe { splice(engine, super::number::SYS_sendfile, &args, from as i32, to as i32) }
+        {
+            sent @ 1.. if wants_all && done + (sent as usize) < count => done += sent as usize,
+            sent @ 1.. => return done as isize + sent,
+            failure => return if done == 0 { failure } else { done as isize },
+        }
+    }
+}
+
+/// `vmsplice`, which reads or writes as its pipe allows.
+pub unsafe fn splice_memory(engine: &mut Engine, &[fd, vector, count, flags, ..]: &Args) -> isize {
+    let Some(id) = engine.world.endpoint(fd as i32) else { return FORWARD };
+    let direction = if kernel::status_flags(fd as i32) & O_ACCMODE == libc::O_RDONLY {
+        Direction::In
+    } else {
+        Direction::Out
+    };
+    let mut waiting =
+        direction.waiting(fd as i32, NEVER, flags as u32 & libc::SPLICE_F_NONBLOCK != 0);
+    // SAFETY: the caller's promise.
+    let attempt = |_: &mut Engine, fd: i32| unsafe {
+        kernel::raw!(SYS_vmsplice, fd, vector, count, flags as u32 | libc::SPLICE_F_NONBLOCK)
+    };
+    let result = engine.using(id, |engine| engine.until_ready(id, &mut waiting, attempt));
+    engine.after_io(result)
+}
+
+/// `splice`, `tee` and `copy_file_range`, any of which may move less than it was asked to.
 pub unsafe fn splice(engine: &mut Engine, number: i64, args: &Args, from: i32, to: i32) -> isize {
     let (Some(source), Some(sink)) = (engine.world.endpoint(from), engine.world.endpoint(to))
     else {

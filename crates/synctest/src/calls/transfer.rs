@@ -1,14 +1,14 @@
 //! Moving data: read(2), write(2), recv(2), send(2) and their vector and message forms.
 
-use super::waiting::Waiting;
+use super::waiting::{WOULD_BLOCK, Waiting};
 use super::{FORWARD, entropy, files, give, given, sockets, streams};
 use crate::engine::Engine;
 use crate::engine::world::{EndpointId, Kind, Protocol, READABLE, WRITABLE};
 use crate::event::Wait;
 use crate::model::Turn;
 use crate::sys::arch::Args;
-use crate::sys::kernel::{error, raw, zeroed};
-use crate::sys::net::Address;
+use crate::sys::kernel::{self, error, raw, zeroed};
+use crate::sys::net::{self, Address};
 use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL, iovec, msghdr};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -201,46 +201,23 @@ unsafe fn socket(
         || (direction == Direction::In && flags & libc::MSG_OOB != 0);
     let mut waiting = direction.waiting(fd, socket.timeouts[direction as usize], is_impatient);
     let wants_all = socket.is_stream && (direction == Direction::Out || flags & MSG_WAITALL != 0);
-    let result = engine.using(id, |engine| {
-        // SAFETY: the caller's promise; on success the kernel has read the header and its pieces.
-        unsafe {
-            let mut done = engine.until_ready(id, &mut waiting, |engine, fd| {
-                attempt(engine, direction, id, fd, header, flags)
-            });
-            while wants_all && done > 0 {
-                let Some(piece) =
-                    rest(pieces((*header).msg_iov as usize, (*header).msg_iovlen), done as usize)
-                else {
-                    break;
-                };
-                if !waiting.may_block(engine.world.descriptors.endpoints[id].fd) {
-                    break;
+    // SAFETY: the caller's promise.
+    let result = engine.using(id, |engine| unsafe {
+        let done = engine.until_ready(id, &mut waiting, |engine, fd| {
+            match attempt(engine, direction, id, fd, header, flags) {
+                WOULD_BLOCK
+                    if direction == Direction::In
+                        && !is_impatient
+                        && has_nothing_to_wait_for(engine, id) =>
+                {
+                    0
                 }
-                let piece = [piece];
-                let more = engine.until_ready(id, &mut waiting, |engine, fd| {
-                    if flags & MSG_PEEK == 0 {
-                        return attempt(
-                            engine,
-                            direction,
-                            id,
-                            fd,
-                            &mut self::header(&piece),
-                            flags,
-                        );
-                    }
-                    // A peek starts over each time.
-                    match attempt(engine, direction, id, fd, header, flags) - done {
-                        0 if crate::sys::kernel::poll_one(fd, libc::POLLRDHUP, 0) == 0 => {
-                            super::waiting::WOULD_BLOCK
-                        }
-                        more => more,
-                    }
-                });
-                if more <= 0 {
-                    break;
-                }
-                done += more;
+                result => result,
             }
+        });
+        if wants_all && done > 0 {
+            finish(engine, direction, id, &mut waiting, header, flags, done)
+        } else {
             done
         }
     });
@@ -254,6 +231,63 @@ unsafe fn socket(
         return result;
     }
     engine.after_io(result)
+}
+
+fn has_nothing_to_wait_for(engine: &mut Engine, id: EndpointId) -> bool {
+    let fd = engine.world.descriptors.endpoints[id].fd;
+    engine.world.descriptors.socket(id).is_shut
+        && kernel::status_flags(fd) & libc::O_NONBLOCK == 0
+        && kernel::poll_one(fd, libc::POLLRDHUP, 0) != 0
+}
+
+/// Goes on with a blocking call on a stream that has moved `done` bytes, and must move them all.
+unsafe fn finish(
+    engine: &mut Engine,
+    direction: Direction,
+    id: EndpointId,
+    waiting: &mut Waiting,
+    whole: *mut msghdr,
+    flags: i32,
+    mut done: isize,
+) -> isize {
+    // SAFETY: the kernel has read the header and its pieces.
+    let all = unsafe { pieces((*whole).msg_iov as usize, (*whole).msg_iovlen) };
+    while let Some(piece) = rest(all, done as usize)
+        && waiting.may_block(engine.world.descriptors.endpoints[id].fd)
+    {
+        let piece = [piece];
+        let mut part = header(&piece);
+        let more = engine.until_ready(id, waiting, |engine, fd| {
+            let state = kernel::poll_one(fd, libc::POLLRDHUP, 0);
+            let is_peek = flags & MSG_PEEK != 0;
+            // An error must be left for the next call to report.
+            if state & libc::POLLERR != 0
+                && (direction == Direction::Out || is_peek || net::unread(fd) == 0)
+            {
+                return 0;
+            }
+            // SAFETY: the caller's promise. A peek starts over each time.
+            match unsafe {
+                attempt(
+                    engine,
+                    direction,
+                    id,
+                    fd,
+                    if is_peek { whole } else { &raw mut part },
+                    flags | libc::MSG_NOSIGNAL,
+                )
+            } {
+                all if is_peek && all == done && state == 0 => WOULD_BLOCK,
+                all if is_peek => all - done,
+                more => more,
+            }
+        });
+        if more <= 0 {
+            break;
+        }
+        done += more;
+    }
+    done
 }
 
 unsafe fn attempt(
@@ -285,6 +319,7 @@ unsafe fn attempt(
             // It may have passed a descriptor on.
             if socket.protocol == Protocol::Unix && header.msg_controllen != 0 {
                 descriptors.share_with_strangers();
+                descriptors.has_passed_any = true;
             }
             descriptors.unsettle(id);
         } else if result == error(libc::EPIPE)

@@ -46,9 +46,7 @@ impl Engine {
     pub fn turn(&mut self, turn: Turn) {
         let busy = self.model.count(turn);
         self.pace.turns += 1;
-        if busy.cost != 0 {
-            self.spend(turn, busy);
-        }
+        let met_deadline = busy.cost != 0 && self.spend(turn, busy);
         match turn {
             Turn::HandOff if busy.count % COLLECT_EVERY == 0 => self.look_around(busy.count),
             Turn::HandOff => {}
@@ -63,7 +61,7 @@ impl Engine {
                     Turn::Read => self.pace.reads += 1,
                     _ => self.carrier.note_progress(),
                 }
-                if busy.count % ROUND == 0 {
+                if busy.count % ROUND == 0 || (met_deadline && busy.is_loop) {
                     self.look_around(busy.count);
                     self.step_aside();
                 } else {
@@ -85,9 +83,10 @@ impl Engine {
         }
     }
 
-    fn spend(&mut self, turn: Turn, busy: Busy) {
+    /// Returns whether the clock has met a deadline.
+    fn spend(&mut self, turn: Turn, busy: Busy) -> bool {
         if self.is_evicting() {
-            return;
+            return false;
         }
         let ends_round = busy.count % ROUND == 0;
         if busy.is_loop && self.model.has_idlers() {
@@ -95,20 +94,23 @@ impl Engine {
             if ends_round || !self.model.has_runnable() {
                 self.model.release_idlers();
             }
-            return;
+            return false;
         }
         if ends_round {
             self.end_round(turn, busy);
         }
         if matches!(self.model.clock, Clock::Real) {
-            return self.catch_up();
+            self.catch_up();
+            return false;
         }
         let is_tick = matches!((turn, self.model.clock), (Turn::Read, Clock::Ticking));
         let cost = if self.pace.followed_to.is_some() { is_tick as u64 } else { busy.cost };
-        if cost >= self.model.headroom() {
+        let meets_deadline = cost >= self.model.headroom();
+        if meets_deadline {
             self.await_deliveries();
         }
         self.advance(cost, if busy.is_loop { Some(EventKind::Busy) } else { None });
+        meets_deadline
     }
 
     /// No deadline may come while something is on its way.

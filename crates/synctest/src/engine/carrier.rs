@@ -53,6 +53,8 @@ pub struct Carrier {
     pub(super) generation: AtomicU64,
     /// Set while the engine itself waits in real time.
     pub(super) waiting: AtomicBool,
+    /// Set while it gathers a report.
+    pub(super) is_reporting: AtomicBool,
     /// Set while a probe wants samples quickly.
     pub(super) sampling: AtomicBool,
     /// Set when a poke found the gate closed.

@@ -4,7 +4,7 @@ use super::block::Errand;
 use super::carrier::Carrier;
 use super::state::Engine;
 use super::threads::{CANCELLED, exit_thread};
-use crate::event::{Wait, Waker};
+use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key};
 use crate::sys::tls;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -70,8 +70,11 @@ fn attend() {
     while let Some(engine) = enter() {
         let (carrier, id) = (engine.carrier, engine.model.current);
         carrier.attention.store(false, SeqCst);
-        if carrier.missed_poke.swap(false, Relaxed) && engine.is_preemption_due() {
-            engine.preempt();
+        if carrier.missed_poke.swap(false, Relaxed) {
+            engine.notice_if_overdue(Hold::Computation);
+            if engine.is_preemption_due() {
+                engine.preempt();
+            }
         }
         if matches!(engine.errand, Errand::Evict) {
             return engine.move_out();

@@ -29,4 +29,5 @@ pub use lifecycle::{Ending, Fatal, Outcome, adopt, ambient_ending, exit, run, su
 pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, without_traps};
 pub use state::{Engine, Process};
 pub use threads::{CANCELLED, Routine, exit_thread};
-pub use watchdog::POKE_CODE;
+pub use watchdog::{POKE_CODE, give_up};
+pub use world::protect;

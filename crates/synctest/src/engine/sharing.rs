@@ -252,8 +252,11 @@ impl Engine {
         let has_yielded =
             std::mem::replace(&mut self.threads.hosts[self.model.current].has_yielded, false);
         let sharing = &mut self.world.sharing;
-        let is_libcs = matches!((block.wait, block.recheck), (Wait::Futex, Recheck::Yes));
-        (sharing.is_static(address) || is_libcs || (has_yielded && is_on_own_stack(address)))
+        // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
+        if matches!((block.wait, block.recheck), (Wait::Futex | Wait::Mutex, Recheck::Yes)) {
+            return true;
+        }
+        (sharing.is_static(address) || (has_yielded && is_on_own_stack(address)))
             && sharing.is_own.get(address as u64) != Some(true)
     }
 

@@ -140,7 +140,11 @@ impl Engine {
             self.stop_probing(interrupted);
             return self.preempt();
         }
-        let verdict = self.stretch.probe.observe(fingerprint(interrupted), stepping);
+        let verdict = self.stretch.probe.observe(
+            fingerprint(interrupted),
+            interrupted.condition_flags(),
+            stepping,
+        );
         // A system call might block `SIGTRAP`, and the kernel would then kill the process.
         if interrupted.is_at_syscall() || probing.looks > MOST_LOOKS {
             return self.give_up_probing(interrupted);

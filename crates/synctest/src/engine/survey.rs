@@ -20,8 +20,9 @@ impl Engine {
     pub(super) fn survey(&mut self, cause: Cause) -> Box<Failure> {
         let mut living: Vec<Id> = self.living().collect();
         living.sort_by_key(|&id| self.model.threads[id].number);
-        self.carrier.waiting.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.carrier.is_reporting.store(true, std::sync::atomic::Ordering::Relaxed);
         let threads = living.into_iter().map(|id| self.describe(id)).collect();
+        self.carrier.is_reporting.store(false, std::sync::atomic::Ordering::Relaxed);
         let (timeline, summary) = (self.timeline(), self.summary());
         Box::new(Failure { cause, threads, timeline, summary, command: None })
     }

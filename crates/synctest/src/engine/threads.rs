@@ -1,14 +1,14 @@
 //! The life of a bubble's thread: its start, its end, and the return of its lender.
 
 use super::block::Errand;
-use super::gate::{enter, leave};
+use super::gate::{enter, leave, with_engine};
 use super::state::Engine;
 use crate::event::{ThreadNumber, Wait, Waker};
 use crate::heap::List;
 use crate::model::{Id, ROOT, State};
 use crate::sys::arch::{self, Context};
 use crate::sys::kernel::{self, raw, zeroed};
-use crate::sys::lender::{EXTRA_STACK, Lender};
+use crate::sys::lender::{self, EXTRA_STACK, Lender};
 use crate::sys::next::next;
 use crate::sys::{destructors, objects, tls};
 use std::sync::atomic::Ordering::SeqCst;
@@ -40,6 +40,10 @@ pub struct Host {
     pub is_claimed: bool,
     pub is_cancelled: bool,
     pub has_yielded: bool,
+    /// A hash of the path that it last asked about.
+    pub last_look: u64,
+    /// The name that the kernel would have for it, which a new thread inherits.
+    pub short_name: [u8; 16],
     /// Whether its last timed wait was given an extra nanosecond.
     pub was_nudged: bool,
     /// For a stand-in, the thread that it waits on behalf of.
@@ -197,6 +201,7 @@ impl Engine {
             is_reused: spare.is_some(),
             start: Some((routine, argument)),
             is_detached,
+            short_name: self.threads.hosts[self.model.current].short_name,
             ..Host::default()
         };
         self.world.signals.inherit(self.model.current, id);
@@ -327,10 +332,7 @@ impl Engine {
     pub(super) fn move_out(&mut self) {
         let id = self.model.current;
         let own = self.world.signals.threads[id];
-        let mut name = [0_u8; 16];
-        name.iter_mut()
-            .zip(self.threads.hosts[id].name.iter().take(15))
-            .for_each(|(to, from)| *to = *from);
+        let name = self.threads.hosts[id].short_name;
         let from = &raw mut self.threads.hosts[id].context.stack_pointer;
         let root = self.threads.hosts[ROOT].context;
         self.model.current = ROOT;
@@ -373,11 +375,12 @@ extern "C" fn begin() -> ! {
     carrier.gate.store(1, SeqCst);
     if is_reused {
         objects::reset_thread_locals();
+        lender::reset_libc_state();
     }
     // SAFETY: the buffer stays in this frame, which is never left. The program gave this routine
     // for this argument.
     unsafe {
-        enter().map(leave);
+        with_engine(|_| ());
         let mut cleanup = Cleanup { buffer: [0; 4], lender };
         next!(_pthread_cleanup_push(&raw mut cleanup, unwound as *const (), &raw const cleanup) -> ());
         let result = call(routine, argument);
@@ -396,7 +399,7 @@ unsafe fn call(routine: Routine, argument: usize) -> usize {
 /// `pthread_exit` has unwound the thread. Left to itself it would jump into the parked lender.
 unsafe extern "C" fn unwound(cleanup: *const Cleanup) {
     // glibc has marked the thread as exiting, so it cannot serve again.
-    super::with_engine(|engine| engine.threads.hosts[engine.model.current].reusable = None);
+    with_engine(|engine| engine.threads.hosts[engine.model.current].reusable = None);
     // SAFETY: the unwinder runs on top of the frames that it has passed, so `begin`'s is intact.
     unsafe { finish((*cleanup).lender, EXIT_RESULT.get()) }
 }

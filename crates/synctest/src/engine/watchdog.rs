@@ -7,6 +7,7 @@ use super::carrier::{ACTIVE, Blocked, Carrier, POKED};
 use crate::model::{MILLISECOND, NEVER, SECOND};
 use crate::sys::actions::POKE;
 use crate::sys::{kernel, lender, traps};
+use std::io::Write;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -121,6 +122,23 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
         notes.blocked_at = (0, 0);
         poke(carrier, None);
     }
+}
+
+/// The engine itself waits for a lock, of an allocator or the loader, that one of the bubble's
+/// threads holds. That thread can never run again.
+pub fn give_up(carrier: &Carrier) {
+    let message = match carrier.is_reporting.load(Relaxed) {
+        true => {
+            "synctest: a bubble failed, and its report needs a lock that one of its threads holds\n"
+        }
+        false => {
+            "synctest: a bubble cannot go on: it needs a lock of the allocator or the loader that one of its blocked threads holds\n"
+        }
+    };
+    // There is nowhere else to say it if this fails.
+    let _ = kernel::Output(libc::STDERR_FILENO).write_all(message.as_bytes());
+    // SAFETY: takes no pointers.
+    unsafe { kernel::raw!(SYS_exit_group, 101) };
 }
 
 /// Reads `/proc/PID/syscall`, as proc(5) describes it.

@@ -104,7 +104,12 @@ pub fn redirect_vdso() {
             _ => -crate::sys::kernel::errno() as isize,
         }
     }
-    // A preloaded copy's constructor runs first, so the program's own copy has the last word.
+    if !crate::engine::is_first_copy() {
+        return;
+    }
+    // glibc looks these two up in the vDSO when they are first named, so that must come first.
+    // SAFETY: both take null for any result that is not wanted.
+    unsafe { (time(0), gettimeofday(0, 0)) };
     vdso::redirect(&[
         ("clock_gettime", vdso_clock_gettime as *const () as usize),
         ("gettimeofday", gettimeofday as *const () as usize),

@@ -143,6 +143,11 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
         }
         result
     });
+    if let (FORWARD, libc::SYS_futex, true, Some(carrier)) =
+        (result, number, is_stuck, Carrier::current())
+    {
+        crate::engine::give_up(carrier);
+    }
     if result == FORWARD {
         interrupted.repeat_call(pc, number, args);
     } else {
@@ -156,7 +161,7 @@ fn name_of(number: i64) -> String {
         ($($name:ident)*) => { [$((libc::$name, &stringify!($name)[4..])),*] };
     }
     let names = names!(SYS_io_uring_enter SYS_io_getevents SYS_futex_waitv SYS_msgrcv SYS_msgsnd SYS_semop SYS_semtimedop
-        SYS_mq_timedreceive SYS_mq_timedsend SYS_ioctl SYS_read SYS_write SYS_openat SYS_vmsplice SYS_clock_nanosleep);
+        SYS_mq_timedreceive SYS_mq_timedsend SYS_ioctl SYS_read SYS_write SYS_openat  SYS_clock_nanosleep);
     names
         .iter()
         .find(|&&(known, _)| known == number)

@@ -27,12 +27,21 @@ unsafe fn send(handle: usize, signal: usize, code: i32, value: usize) -> isize {
     })
 }
 
+/// To ignore a signal is also to discard it where it is pending.
+fn exchange(signal: usize, new: Option<Action>) -> Option<Action> {
+    let old = actions::exchange(signal as i32, new)?;
+    if new.is_some_and(|new| new.handler == libc::SIG_IGN) {
+        crate::engine::with_engine(|engine| engine.world.signals.discard(signal as i32));
+    }
+    Some(old)
+}
+
 /// `signal`, with the flags of one of its dialects.
 fn set_handler(signal: usize, handler: usize, flags: i32) -> isize {
     if !actions::is_installed() || handler == libc::SIG_ERR {
         return FORWARD;
     }
-    actions::exchange(signal as i32, Some(Action { handler, flags, mask: 0 }))
+    exchange(signal, Some(Action { handler, flags, mask: 0 }))
         .map_or(-1, |old| old.handler as isize)
 }
 
@@ -41,7 +50,7 @@ replace! {
         if !actions::is_installed() {
             return real!();
         }
-        let Some(action) = actions::exchange(signal as i32, (new as *const libc::sigaction).as_ref().map(Action::from_c)) else { return -1 };
+        let Some(action) = exchange(signal, (new as *const libc::sigaction).as_ref().map(Action::from_c)) else { return -1 };
         if let Some(old) = (old as *mut libc::sigaction).as_mut() {
             *old = action.to_c();
         }

@@ -46,6 +46,7 @@ system_calls! {
     sendmmsg(a, b, c, d) => cancellable SYS_sendmmsg(a, b, c, d);
     sendfile | sendfile64(a, b, c, d) => SYS_sendfile(a, b, c, d);
     splice(a, b, c, d, e, f) => SYS_splice(a, b, c, d, e, f);
+    vmsplice(a, b, c, d) => SYS_vmsplice(a, b, c, d);
     tee(a, b, c, d) => SYS_tee(a, b, c, d);
     copy_file_range(a, b, c, d, e, f) => SYS_copy_file_range(a, b, c, d, e, f);
 
@@ -104,6 +105,8 @@ system_calls! {
     lstat | lstat64(a, b) => SYS_newfstatat(AT_FDCWD, a, b, AT_SYMLINK_NOFOLLOW);
     fstat | fstat64(a, b) => SYS_newfstatat((a as i32).max(-1), c"".as_ptr(), b, AT_EMPTY_PATH);
     fstatat | fstatat64(a, b, c, d) => SYS_newfstatat(a, b, c, d);
+    access(a, b) => SYS_faccessat(AT_FDCWD, a, b);
+    ioctl(a, b, c) => SYS_ioctl(a, b, c);
     statx(a, b, c, d, e) => SYS_statx(a, b, c, d, e);
 
     nanosleep(a, b) => cancellable SYS_nanosleep(a, b);
@@ -124,6 +127,7 @@ system_calls! {
 
     gettid() => SYS_gettid();
     prctl(a, b, c, d, e) => SYS_prctl(a, b, c, d, e);
+    setpriority(a, b, c) => SYS_setpriority(a, b, c);
     sched_setaffinity(a, b, c) => SYS_sched_setaffinity(a, b, c);
     wait(a) => cancellable SYS_wait4(-1_i32, a);
     waitpid(a, b, c) => cancellable SYS_wait4(a, b, c);
@@ -161,6 +165,37 @@ fn before_stream(mode: usize) {
     }
 }
 
+unsafe fn before_flush(stream: usize) {
+    // SAFETY: the program passed null or a stream.
+    if is_in_bubble()
+        && stream != 0
+        && unsafe { crate::sys::next::next!(__fpending(stream) -> usize) } != 0
+    {
+        // SAFETY: as above.
+        let fd = unsafe { libc::fileno(stream as *mut _) };
+        with_engine(|engine| crate::calls::change_file(engine, fd));
+    }
+}
+
+/// The older ways to set a file's times matter only when they mean "now".
+unsafe fn touch(folder: usize, path: usize, times: usize) -> isize {
+    // SAFETY: the program passed null or a path.
+    if times == 0 { with_errno(unsafe { call!(SYS_utimensat(folder, path)) }) } else { FORWARD }
+}
+
+/// Zero names the calling thread, if `which` is `PRIO_PROCESS`. In a bubble that means its lender.
+unsafe fn own_thread(which: usize, thread: usize) -> usize {
+    // SAFETY: takes no arguments.
+    or_real!(
+        if (which as i32, thread as i32) == (0, 0) {
+            unsafe { call!(SYS_gettid()) }
+        } else {
+            FORWARD
+        },
+        thread as isize
+    ) as usize
+}
+
 fn done_if(result: isize, expected: isize) -> isize {
     if result == expected { 0 } else { -1 }
 }
@@ -188,16 +223,17 @@ replace! {
     }
     fn close_range(first, last, flags) { or_real!(with_errno(call!(SYS_close_range(first, last, flags))), real!()) }
     fn closefrom(first) { or_real!(call!(SYS_close_range((first as i32).max(0), u32::MAX)), real!()) }
+    fn fflush(stream) {
+        before_flush(stream);
+        real!()
+    }
     fn fclose(stream) {
         // The last of its data must be written while the descriptor is still known.
-        if is_in_bubble() && libc::fflush(stream as *mut _) != 0 {
-            let errno = crate::sys::kernel::errno();
-            before_close(libc::fileno(stream as *mut _));
-            real!();
-            return with_errno(-errno as isize);
-        }
+        let flushed = if is_in_bubble() { fflush(stream) as i32 } else { 0 };
+        let errno = crate::sys::kernel::errno();
         before_close(libc::fileno(stream as *mut _));
-        real!()
+        let closed = real!();
+        if flushed == 0 { closed } else { with_errno(-errno as isize) }
     }
     fn pclose(stream) {
         before_close(libc::fileno(stream as *mut _));
@@ -223,13 +259,13 @@ replace! {
         let result = if command as i32 == libc::F_LOCK { call!(cancellable SYS_fcntl(fd, libc::F_SETLKW, &raw const request)) } else { FORWARD };
         or_real!(with_errno(result), real!())
     }
+    fn utime(path, times) { or_real!(touch(AT_FDCWD as usize, path, times), real!()) }
+    fn utimes(path, times) { or_real!(touch(AT_FDCWD as usize, path, times), real!()) }
+    fn futimes(fd, times) { or_real!(touch(fd, 0, times), real!()) }
+    fn getpriority(which, who) { crate::sys::next::next!(getpriority(which, own_thread(which, who)) -> isize) }
     fn eventfd_read(fd, value) { done_if(read(fd, value, 8), 8) }
     fn eventfd_write(fd, value) { done_if(write(fd, &raw const value as usize, 8), 8) }
-    fn sched_getaffinity(thread, size, set) {
-        let own = if thread as i32 == 0 { call!(SYS_gettid()) } else { FORWARD };
-        let thread = or_real!(own, thread as isize);
-        crate::sys::next::next!(sched_getaffinity(thread, size, set) -> isize)
-    }
+    fn sched_getaffinity(thread, size, set) { crate::sys::next::next!(sched_getaffinity(own_thread(0, thread), size, set) -> isize) }
     fn getentropy(buffer, length) {
         match if length > 256 { FORWARD } else { call!(SYS_getrandom(buffer, length)) } {
             FORWARD => real!(),

@@ -16,8 +16,8 @@ pub enum Verdict {
 /// The hashes of a thread's registers and stack, one for each look at it.
 #[derive(Default)]
 pub struct Probe {
-    /// Sorted.
-    states: List<u64>,
+    /// Sorted, each with the CPU's condition flags.
+    states: List<(u64, u64)>,
     /// Looks since the last new state.
     streak: u32,
     digest: u64,
@@ -29,19 +29,23 @@ impl Probe {
         (self.streak, self.digest) = (0, 0);
     }
 
-    /// `stepping` means that every instruction is seen, so two more rounds are proof. Samples taken
+    /// `stepping` means that every instruction is seen, so a few more rounds are proof. Samples taken
     /// at random need a far longer streak.
-    pub fn observe(&mut self, state: u64, stepping: bool) -> Verdict {
-        match self.states.binary_search(&state) {
+    ///
+    /// A count that is kept in memory alone shows only in `flags`, whose parity bit changes within
+    /// any three rounds.
+    pub fn observe(&mut self, state: u64, flags: u64, stepping: bool) -> Verdict {
+        match self.states.binary_search_by_key(&state, |&(state, _)| state) {
+            Ok(place) if self.states[place as u32].1 != flags => return Verdict::Working,
             Ok(_) => self.streak += 1,
             Err(_) if self.states.len() == MOST_STATES => return Verdict::Working,
             Err(place) => {
-                self.states.push(state);
+                self.states.push((state, flags));
                 (*self.states)[place..].rotate_right(1);
                 (self.streak, self.digest) = (0, self.digest ^ state);
             }
         }
-        let needed = if stepping { 2 * self.states.len() } else { 200 + 4 * self.states.len() };
+        let needed = if stepping { 3 * self.states.len() + 8 } else { 200 + 4 * self.states.len() };
         if self.streak >= needed { Verdict::Spinning(self.digest) } else { Verdict::Unsure }
     }
 }

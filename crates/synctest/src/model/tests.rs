@@ -250,7 +250,7 @@ fn a_probe_tells_a_spin_from_a_count() {
     let verdict = |state: fn(u64) -> u64| {
         let mut probe = Probe::default();
         (0..)
-            .map(|look| probe.observe(state(look), true))
+            .map(|look| probe.observe(state(look), 0, true))
             .find(|verdict| *verdict != Verdict::Unsure)
     };
     assert!(matches!(verdict(|look| look % 30), Some(Verdict::Spinning(_))));

@@ -67,6 +67,7 @@ impl Timeline {
             Wait::Accept(fd) => format!("waits for a connection on descriptor {fd}"),
             Wait::Connect(fd) => format!("waits for descriptor {fd} to connect"),
             Wait::Poll => "polls for I/O or a timer".into(),
+            Wait::Fifo => "waits for the other end of a FIFO".into(),
             Wait::Child => "waits for a child process".into(),
             Wait::FileLock(fd) => format!("waits to lock the file on descriptor {fd}"),
             Wait::Signal => "waits for a signal".into(),

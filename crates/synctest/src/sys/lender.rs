@@ -96,6 +96,19 @@ extern "C" fn lend(greeting: usize) -> usize {
     post.value.load(SeqCst)
 }
 
+/// Puts back what the last thread to use this lender may have changed in libc.
+pub fn reset_libc_state() {
+    const LC_GLOBAL_LOCALE: usize = usize::MAX;
+    // SAFETY: these are a new thread's settings, and the old ones are not asked for.
+    unsafe {
+        libc::uselocale(LC_GLOBAL_LOCALE as libc::locale_t);
+        next!(pthread_setcancelstate(0, 0) -> i32);
+        next!(pthread_setcanceltype(0, 0) -> i32);
+        libc::dlerror();
+    }
+    kernel::set_errno(0);
+}
+
 impl Lender {
     /// # Safety
     /// `attributes` is valid, and describes a joinable thread.

@@ -9,11 +9,14 @@ use crate::sys::kernel;
 use crate::sys::next::next;
 use libc::{EBUSY, EDEADLK, EINVAL, ETIMEDOUT};
 
-/// Offsets and bits from glibc's `struct_mutex.h`, `pthreadP.h` and `internaltypes.h`.
+/// Offsets and bits from glibc's `struct_mutex.h`, `struct_rwlock.h`, `pthreadP.h` and `internaltypes.h`.
 const MUTEX_OWNER: usize = 8;
 const MUTEX_KIND: usize = 16;
 const MUTEX_ROBUST: i32 = 16;
 const MUTEX_SHARED: i32 = 128;
+const RWLOCK_SHARED: usize = 28;
+const RWLOCK_KIND: usize = 48;
+const RWLOCK_PREFERS_WRITERS: i32 = 2;
 const SEMAPHORE_SHARED: usize = 8;
 const BARRIER_COUNT: usize = 8;
 const BARRIER_SHARED: usize = 12;
@@ -27,7 +30,7 @@ unsafe fn acquire(
     wait: Wait,
     object: usize,
     limit: Limit,
-    is_unseen: bool,
+    is_unseen: impl Fn(&Engine) -> bool,
     attempt: impl Fn() -> i32,
 ) -> isize {
     // SAFETY: the caller's promise.
@@ -37,9 +40,9 @@ unsafe fn acquire(
         engine.turn(Turn::Poll);
         return if result == EBUSY { ETIMEDOUT } else { result } as isize;
     }
-    let block = Block::new(wait, Key(object as u64), deadline).rechecked(is_unseen);
     let mut result = EBUSY;
     loop {
+        let block = Block::new(wait, Key(object as u64), deadline).rechecked(is_unseen(engine));
         let waker = engine.wait_on(&block, || {
             result = attempt();
             result == EBUSY
@@ -82,8 +85,10 @@ pub unsafe fn lock_mutex(engine: &mut Engine, mutex: usize, limit: Limit) -> isi
             return EDEADLK as isize;
         }
         // A condition wait outside the bubble releases its mutex without passing a symbol.
-        let is_held_outside = engine.find_by_thread_id(field(mutex, MUTEX_OWNER)).is_none();
-        let is_unseen = is_held_outside || kind & (MUTEX_ROBUST | MUTEX_SHARED) != 0;
+        let is_unseen = |engine: &Engine| {
+            kind & (MUTEX_ROBUST | MUTEX_SHARED) != 0
+                || engine.find_by_thread_id(field(mutex, MUTEX_OWNER)).is_none()
+        };
         acquire(
             engine,
             Wait::Mutex,
@@ -110,16 +115,26 @@ pub unsafe fn lock_rwlock(
             true => next!(pthread_rwlock_trywrlock(lock) -> i32),
             false => next!(pthread_rwlock_tryrdlock(lock) -> i32),
         };
-        match attempt() {
-            EBUSY => {}
-            result => return result as isize,
+        let prefers_writers = field(lock, RWLOCK_KIND) == RWLOCK_PREFERS_WRITERS;
+        let must_queue = std::cell::Cell::new(
+            !is_writer
+                && prefers_writers
+                && engine.model.waiters(Key(lock as u64)).next().is_some(),
+        );
+        let attempt = || if must_queue.take() { EBUSY } else { attempt() };
+        if !must_queue.get() {
+            match attempt() {
+                EBUSY => {}
+                result => return result as isize,
+            }
         }
+        let is_shared = field(lock, RWLOCK_SHARED) != 0;
         match next!(pthread_rwlock_timedrdlock(lock, long_ago) -> i32) {
             EDEADLK => return EDEADLK as isize,
             0 => _ = next!(pthread_rwlock_unlock(lock) -> i32),
             _ => {}
         }
-        acquire(engine, Wait::RwLock, lock, limit, engine.world.descriptors.is_shared, attempt)
+        acquire(engine, Wait::RwLock, lock, limit, |_| is_shared, attempt)
     }
 }
 
@@ -134,7 +149,7 @@ pub unsafe fn take_semaphore(engine: &mut Engine, semaphore: usize, limit: Limit
             (_, errno) => errno,
         };
         let is_shared = field(semaphore, SEMAPHORE_SHARED) != 0;
-        acquire(engine, Wait::Semaphore, semaphore, limit, is_shared, attempt)
+        acquire(engine, Wait::Semaphore, semaphore, limit, |_| is_shared, attempt)
     }
 }
 
@@ -147,7 +162,7 @@ pub fn lock_unseen(engine: &mut Engine, object: usize, is_locked: impl Fn() -> b
             Wait::Mutex,
             object,
             Limit::NONE,
-            true,
+            |_| true,
             || if is_locked() { 0 } else { EBUSY },
         )
     }
@@ -168,9 +183,16 @@ pub unsafe fn is_in_progress(once: usize) -> bool {
 pub unsafe fn await_once(engine: &mut Engine, once: usize) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
-        acquire(engine, Wait::Once, once, Limit::NONE, true, || {
-            if is_in_progress(once) { EBUSY } else { 0 }
-        })
+        acquire(
+            engine,
+            Wait::Once,
+            once,
+            Limit::NONE,
+            |_| true,
+            || {
+                if is_in_progress(once) { EBUSY } else { 0 }
+            },
+        )
     }
 }
 

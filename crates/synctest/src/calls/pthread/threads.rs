@@ -131,18 +131,18 @@ pub unsafe fn cancel(engine: &mut Engine, handle: pthread_t) -> isize {
 
 /// `name` is the whole of a name that the kernel would cut short.
 pub fn set_name(engine: &mut Engine, id: Id, name: &[u8]) {
-    engine.threads.hosts[id].name = name.iter().copied().collect();
+    let host = &mut engine.threads.hosts[id];
+    (host.name, host.short_name) = (name.iter().copied().collect(), [0; _]);
+    host.short_name[..LONGEST_NAME].iter_mut().zip(name).for_each(|(to, from)| *to = *from);
 }
 
 /// # Safety
 /// `buffer` has room for 16 bytes.
 pub unsafe fn get_name(engine: &Engine, id: Id, buffer: usize) -> isize {
-    let name = &engine.threads.hosts[id].name;
-    if name.is_empty() {
+    let short = engine.threads.hosts[id].short_name;
+    if short[0] == 0 {
         return FORWARD;
     }
-    let mut short = [0_u8; LONGEST_NAME + 1];
-    short[..LONGEST_NAME].iter_mut().zip(name.iter()).for_each(|(to, from)| *to = *from);
     // SAFETY: the caller's promise.
     unsafe { give(buffer, short) };
     0
@@ -165,20 +165,22 @@ pub(in crate::calls) unsafe fn control(engine: &mut Engine, &[option, name, ..]:
     }
 }
 
-/// `sched_setaffinity` and `sched_getaffinity`. A thread's own is kept by its lender, so that it
-/// does not pin the carrier.
-pub(in crate::calls) unsafe fn affinity(
+/// A call on a thread's affinity or priority, which names the thread in argument `place`. A thread's
+/// own are kept by its lender, so that they do not apply to the carrier.
+pub(in crate::calls) unsafe fn on_lender(
     engine: &mut Engine,
     number: i64,
-    &[thread, size, set, ..]: &Args,
+    args: &Args,
+    place: usize,
 ) -> isize {
-    let host = &mut engine.threads.hosts[engine.model.current];
-    if thread as i32 != 0 {
+    let (host, mut args) = (&mut engine.threads.hosts[engine.model.current], *args);
+    if args[place] as i32 != 0 && args[place] as i32 != host.thread_id {
         return FORWARD;
     }
-    if number == libc::SYS_sched_setaffinity {
+    args[place] = host.thread_id as usize;
+    if matches!(number, libc::SYS_sched_setaffinity | libc::SYS_setpriority) {
         host.reusable = None;
     }
     // SAFETY: the caller's promise.
-    unsafe { syscall(number, &[host.thread_id as usize, size, set, 0, 0, 0]) }
+    unsafe { syscall(number, &args) }
 }

@@ -23,6 +23,10 @@ impl Children {
         self.running.is_empty() && matches!(self.exited, None)
     }
 
+    pub fn is_any_running(&self) -> bool {
+        self.running.iter().any(|&child| is_running(child))
+    }
+
     pub fn adopt(&mut self, child: i32) {
         if child > 0 && !self.running.contains(&child) {
             self.running.push(child);

@@ -6,13 +6,13 @@
 
 use super::deferred::Deferred;
 use super::files::Inode;
-use super::sockets::{Socket, Sockets};
+use super::sockets::{Protocol, Socket, Sockets};
 use super::traffic::Traffic;
 use crate::event::Waker;
 use crate::heap::{List, Slab};
 use crate::model::{Key, Model};
 use crate::sys::kernel::{self, raw};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 pub type EndpointId = u32;
 
@@ -38,6 +38,16 @@ fn closes(fd: i32) -> &'static AtomicU32 {
 #[inline(always)]
 pub fn note_close(fd: i32) {
     closes(fd).store(closes(fd).load(Relaxed).wrapping_add(1), Relaxed);
+}
+
+/// The descriptors that the harness keeps for itself, or -1.
+static PROTECTED: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; _];
+
+/// Keeps the threads of any bubble from closing `fd`, as programs that close everything would.
+pub fn protect(fd: i32) {
+    let is_kept =
+        PROTECTED.iter().any(|slot| slot.compare_exchange(-1, fd, Relaxed, Relaxed).is_ok());
+    assert!(is_kept, "the harness keeps only a few descriptors");
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +91,8 @@ pub struct Endpoint {
     /// The other end of a pipe or connection, while the bubble has that open.
     pub peer: Option<EndpointId>,
     pub has_file_lock: bool,
+    /// The count of sharings when it was made.
+    sharings: u32,
     /// For an epoll instance, the count of changes when it was last found to have no events.
     pub empty_at: u64,
 }
@@ -107,8 +119,12 @@ pub struct Descriptors {
     skipped_looks: u32,
     /// Whether only calls that the bubble sees can make a watched descriptor ready.
     pub sees_all_writes: bool,
-    /// Whether another process may have copies of the bubble's descriptors.
-    pub is_shared: bool,
+    /// Counts the times that another process may have got copies of the open descriptors.
+    pub(super) sharings: u32,
+    /// Whether such a process may be alive. A pipe or Unix stream shows for itself, by hanging up.
+    pub may_have_sharers: bool,
+    /// Whether a descriptor may have been sent to a process that is no child.
+    pub has_passed_any: bool,
 }
 
 impl Descriptors {
@@ -146,9 +162,16 @@ impl Descriptors {
         !self.hidden.is_empty() && self.hidden.contains(&fd)
     }
 
+    /// Whether the program must be told that `fd` is not open.
+    pub fn is_forbidden(&self, fd: i32) -> bool {
+        self.is_hidden(fd) || PROTECTED.iter().any(|slot| slot.load(Relaxed) == fd)
+    }
+
     /// One more than the highest descriptor that the bubble knows or hides.
     pub fn limit(&self) -> u32 {
-        self.hidden.iter().map(|&fd| fd as u32 + 1).fold(self.table.len(), u32::max)
+        let own =
+            PROTECTED.iter().map(|slot| slot.load(Relaxed)).chain(self.hidden.iter().copied());
+        own.map(|fd| (fd + 1) as u32).fold(self.table.len(), u32::max)
     }
 
     pub fn add(&mut self, fd: i32, kind: Kind) -> EndpointId {
@@ -166,6 +189,7 @@ impl Descriptors {
             polled_at: None,
             peer: None,
             has_file_lock: false,
+            sharings: self.sharings,
             empty_at: u64::MAX,
         });
         self.alias(fd, id);
@@ -217,7 +241,19 @@ impl Descriptors {
         }
     }
 
+    /// Whether another process may keep the endpoint open once the bubble has closed it.
+    pub(super) fn may_live_on(&self, id: EndpointId) -> bool {
+        let endpoint = &self.endpoints[id];
+        let hangs_up = match endpoint.kind {
+            Kind::Socket(socket) => socket.is_stream && socket.protocol == Protocol::Unix,
+            _ => true,
+        };
+        endpoint.sharings != self.sharings
+            && (hangs_up || self.may_have_sharers || self.has_passed_any)
+    }
+
     fn remove(&mut self, id: EndpointId) {
+        let may_live_on = self.may_live_on(id);
         self.set_outside(id, false);
         match self.endpoints[id].kind {
             Kind::Socket(_) => self.remove_socket(id),
@@ -231,7 +267,7 @@ impl Descriptors {
         }
         if let Some(peer) = self.endpoints.remove(id).peer {
             self.endpoints[peer].peer = None;
-            self.set_outside(peer, self.is_shared);
+            self.set_outside(peer, may_live_on);
         }
     }
 

@@ -41,8 +41,6 @@ pub struct Files {
     pub has_changes: bool,
     /// Whether stdio has a file open for writing, which it may change unseen at any time.
     pub has_streams: bool,
-    /// Whether a record refers to the next mark.
-    owes_mark: bool,
 }
 
 impl Files {
@@ -63,9 +61,7 @@ impl Files {
             return;
         }
         let coarse = || kernel::read_clock(libc::CLOCK_REALTIME_COARSE);
-        if std::mem::take(&mut self.owes_mark)
-            || self.marks.last().is_none_or(|&(real, _)| real < coarse())
-        {
+        if self.marks.last().is_none_or(|&(real, _)| real < coarse()) {
             self.marks
                 .push((kernel::read_clock(libc::CLOCK_REALTIME), model.time.read(Scale::Calendar)));
         }
@@ -79,7 +75,7 @@ impl Files {
 
     pub fn note_change(&mut self, model: &Model, inode: Inode, is_new: bool) {
         self.expect_change();
-        self.owes_mark = true;
+
         let (now, mark) = (model.time.read(Scale::Calendar), self.marks.len());
         self.update(inode, |record| {
             let born = if is_new { Some(now) } else { record.born };

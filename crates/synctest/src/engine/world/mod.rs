@@ -12,7 +12,7 @@ mod sockets;
 mod traffic;
 
 pub use alarms::{Alarm, Bell};
-pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE, note_close};
+pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE, note_close, protect};
 pub use files::Inode;
 pub use signals::{Caught, DELIVERY, signal_info};
 pub use sockets::{Protocol, Socket};
@@ -144,7 +144,9 @@ impl World {
 
     /// Whether a client, a change to a file or a signal from outside would wake a thread.
     pub fn is_listening(&self, model: &Model) -> bool {
-        self.descriptors.is_listening() || model.has_blocked_on(Wait::Signal)
+        self.descriptors.is_listening()
+            || model.has_blocked_on(Wait::Signal)
+            || model.has_blocked_on(Wait::Fifo)
     }
 }
 

@@ -31,7 +31,8 @@ impl Descriptors {
     /// From now on, another process may keep open what the bubble closes, and write to it.
     pub fn share_with_strangers(&mut self) {
         self.touch();
-        (self.is_shared, self.sees_all_writes) = (true, false);
+        self.sharings += 1;
+        (self.may_have_sharers, self.sees_all_writes) = (true, false);
     }
 
     /// A call that could not wait found this endpoint not ready.

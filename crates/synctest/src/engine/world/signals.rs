@@ -280,6 +280,10 @@ impl Signals {
         })
     }
 
+    pub fn discard(&mut self, signal: i32) {
+        self.pending.retain(|pending| pending.info.si_signo != signal);
+    }
+
     pub fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }

@@ -1,11 +1,13 @@
 //! Works out whose the other end of a socket is.
 
 use super::descriptors::{Descriptors, EndpointId, Kind};
+use super::traffic::CLOSED;
 use crate::heap::Map;
 use crate::model::{NEVER, Stamp};
 use crate::sys::arch::syscall;
 use crate::sys::kernel::{self, raw};
 use crate::sys::net::{self, Address, key};
+use std::ffi::CStr;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +39,8 @@ pub struct Socket {
     pub unsettled: Option<u64>,
     /// Whether it has data that waits for its peer to read.
     pub is_stalled: bool,
+    /// Whether the program has shut it down, after which a blocking receive gives nothing at once.
+    pub is_shut: bool,
 }
 
 impl Socket {
@@ -64,6 +68,7 @@ impl Socket {
             is_abandoned: false,
             unsettled: None,
             is_stalled: false,
+            is_shut: false,
         }
     }
 
@@ -79,8 +84,8 @@ impl Socket {
 
 #[derive(Default)]
 pub struct Sockets {
-    /// The listeners and datagram sockets, by address.
-    bound: Map<EndpointId>,
+    /// By address: one of the listeners or datagram sockets there, and how many share it.
+    bound: Map<(EndpointId, u32)>,
     /// TCP sockets that have not met their other end, by both addresses. `None` stands for one that
     /// was closed before its listener accepted it.
     unpaired: Map<Option<EndpointId>>,
@@ -89,7 +94,18 @@ pub struct Sockets {
 fn address_key(protocol: Protocol, address: &Address) -> Option<u64> {
     match address.internet() {
         Some((host, port)) => (port != 0).then(|| key((protocol, host, port))),
-        None => Some(address.unix_name()).filter(|name| !name.is_empty()).map(key),
+        None => match address.unix_name() {
+            [] => None,
+            name @ [0, ..] => Some(key(name)),
+            // A path has many spellings.
+            path => {
+                let mut terminated = [0; 128];
+                terminated[..path.len()].copy_from_slice(path);
+                let status =
+                    kernel::stat(libc::AT_FDCWD, CStr::from_bytes_until_nul(&terminated).ok()?)?;
+                Some(key((status.st_dev, status.st_ino)))
+            }
+        },
     }
 }
 
@@ -162,9 +178,13 @@ impl Descriptors {
 
     /// Called once a socket may have an address that others can reach it at.
     pub fn note_bound(&mut self, id: EndpointId) {
+        if self.socket(id).bound.is_some() {
+            return;
+        }
         let (fd, protocol) = (self.endpoints[id].fd, self.socket(id).protocol);
         if let Some(key) = Address::local(fd).and_then(|address| address_key(protocol, &address)) {
-            self.sockets.bound.insert(key, id);
+            let others = self.sockets.bound.get(key).map_or(0, |(_, count)| count);
+            self.sockets.bound.insert(key, (id, others + 1));
             self.socket(id).bound = Some(key);
         }
     }
@@ -177,14 +197,15 @@ impl Descriptors {
         source: Option<Ipv6Addr>,
     ) -> Option<EndpointId> {
         let exact = self.sockets.bound.get(address_key(protocol, address)?);
-        exact.or_else(|| {
+        let found = exact.or_else(|| {
             let (host, port) = address
                 .internet()
                 .filter(|&(host, _)| is_loopback(host) || Some(host) == source)?;
             let any = host.to_ipv4_mapped().map(|_| Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
             let hosts = any.into_iter().chain([Ipv6Addr::UNSPECIFIED]);
             hosts.filter_map(|host| self.sockets.bound.get(key((protocol, host, port)))).next()
-        })
+        });
+        found.map(|(id, _)| id)
     }
 
     pub fn is_own_address(&self, protocol: Protocol, address: &Address) -> bool {
@@ -194,9 +215,7 @@ impl Descriptors {
     /// Called when a socket has sent a datagram to `address`.
     pub fn note_destination(&mut self, id: EndpointId, address: &Address) {
         let socket = *self.socket(id);
-        if socket.bound.is_none() {
-            self.note_bound(id);
-        }
+        self.note_bound(id);
         let is_unanswered = || {
             socket.protocol == Protocol::Udp
                 && address.internet().is_some_and(|(host, _)| is_loopback(host))
@@ -267,8 +286,14 @@ impl Descriptors {
     pub(super) fn remove_socket(&mut self, id: EndpointId) {
         let socket = *self.socket(id);
         self.traffic.forget(id, socket.unsettled.is_some());
-        if let Some(key) = socket.bound.filter(|&key| self.sockets.bound.get(key) == Some(id)) {
-            self.sockets.bound.remove(key);
+        if let Some(key) = socket.bound
+            && let Some((_, count @ 2..)) = self.sockets.bound.remove(key)
+            && let Some((heir, _)) = self.endpoints.iter().find(|&(other, endpoint)| {
+                other != id
+                    && matches!(endpoint.kind, Kind::Socket(socket) if socket.bound == Some(key))
+            })
+        {
+            self.sockets.bound.insert(key, (heir, count - 1));
         }
         match socket.connection {
             Some(key) if socket.listener.is_some() => self.sockets.unpaired.insert(key, None),
@@ -279,7 +304,7 @@ impl Descriptors {
             return;
         }
         self.traffic.needs_fence = true;
-        if let Some(peer) = self.endpoints[id].peer.filter(|_| !self.is_shared) {
+        if let Some(peer) = self.endpoints[id].peer.filter(|_| !self.may_live_on(id)) {
             self.socket(peer).is_abandoned = true;
             self.unsettle(peer);
         }
@@ -288,10 +313,14 @@ impl Descriptors {
                 if matches!(self.endpoints[client].kind, Kind::Socket(other) if other.listener == Some(id))
                 {
                     self.socket(client).listener = None;
-                    self.set_outside(client, true);
+                    self.unsettle(client);
                 }
             }
-            self.traffic.held.retain(|held| held.listener != id);
+            self.traffic
+                .held
+                .iter_mut()
+                .filter(|held| held.listener == id)
+                .for_each(|held| held.listener = CLOSED);
         }
     }
 }

@@ -20,6 +20,9 @@ const SETTLING_PATIENCE: u64 = 30 * SECOND;
 /// From `linux/tcp.h`; kernels before 6.15 ignore it. It shortens the wait after a drop.
 const TCP_RTO_MIN_US: i32 = 45;
 
+/// Stands for the listener of a held connection once it has been closed.
+pub const CLOSED: EndpointId = EndpointId::MAX;
+
 /// A connection that a full backlog has dropped. The kernel would try again in a real second.
 pub struct Held {
     pub client: EndpointId,
@@ -144,6 +147,7 @@ impl Descriptors {
 
     /// Returns whether nothing is on its way any more.
     pub fn settle(&mut self) -> bool {
+        self.admit_held(CLOSED, self.traffic.held.len());
         if std::mem::take(&mut self.traffic.needs_fence) {
             self.pass_fence();
         }

@@ -65,5 +65,7 @@ fn open_notices(path: &Path) -> i32 {
     let Ok(file) = OpenOptions::new().append(true).open(path) else { return libc::STDERR_FILENO };
     // SAFETY: this duplicates a descriptor that `file` keeps open.
     let high = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, NOTICES_DESCRIPTOR) };
-    if high < 0 { file.into_raw_fd() } else { high }
+    let notices = if high < 0 { file.into_raw_fd() } else { high };
+    engine::protect(notices);
+    notices
 }

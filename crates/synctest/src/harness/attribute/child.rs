@@ -31,6 +31,7 @@ pub fn run(test: &Test<'_>, task: &Task) -> ! {
 fn work(test: &Test<'_>, task: &Task) -> io::Result<()> {
     take_over(task)?;
     let (notices, mut verdict) = (adopt(task.notices)?.into_raw_fd(), adopt(task.verdict)?);
+    [notices, verdict.as_raw_fd()].into_iter().for_each(engine::protect);
     let mut config = settings::config(&test.options, test.name);
     config.notices = notices;
     match task.work {

@@ -204,6 +204,11 @@ impl Interrupted<'_> {
     /// Only a debugger can step on this CPU.
     pub fn set_stepping(&mut self, _on: bool) {}
 
+    /// Negative, zero, carry and overflow.
+    pub fn condition_flags(&self) -> u64 {
+        self.0.uc_mcontext.pstate & 0xF000_0000
+    }
+
     /// The general registers with the program counter, then the floating-point ones.
     pub fn registers(&self) -> [&[u64]; 2] {
         let general = self.0.uc_mcontext.regs.as_ptr();

@@ -218,6 +218,11 @@ impl Interrupted<'_> {
         *flags = if on { *flags | TRAP_FLAG } else { *flags & !TRAP_FLAG };
     }
 
+    /// Carry, parity, adjust, zero, sign and overflow.
+    pub fn condition_flags(&self) -> u64 {
+        self.0.uc_mcontext.gregs[libc::REG_EFL as usize] as u64 & 0x8D5
+    }
+
     /// The general registers with the program counter, then the floating-point ones.
     pub fn registers(&self) -> [&[u64]; 2] {
         let machine = &self.0.uc_mcontext;

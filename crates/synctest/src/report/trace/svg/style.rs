@@ -33,7 +33,9 @@ impl Family {
                 Self::Lock
             }
             Some(Join(_) | Child | Bubble) => Self::Join,
-            Some(Read(_) | Write(_) | Accept(_) | Connect(_) | Poll | FileLock(_)) => Self::Io,
+            Some(Read(_) | Write(_) | Accept(_) | Connect(_) | Poll | Fifo | FileLock(_)) => {
+                Self::Io
+            }
             Some(Idle | Signal) => Self::Other,
         }
     }
