@@ -4,7 +4,7 @@
 use super::number::*;
 use super::transfer::Direction::{In, Out};
 use super::{FORWARD, clocks, descriptors, entropy, epoll, file_locks, files, futex, polling};
-use super::{processes, pthread, signals, sockets, streams, timers, transfer};
+use super::{processes, pthread, queues, signals, sockets, streams, timers, transfer};
 use crate::engine::Engine;
 use crate::engine::world::Kind;
 use crate::model::Turn;
@@ -58,6 +58,11 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
                 streams::splice(engine, number, args, a as i32, c as i32)
             }
             SYS_tee => streams::splice(engine, number, args, a as i32, b as i32),
+
+            SYS_mq_timedreceive => queues::transfer(engine, In, number, args),
+            SYS_mq_timedsend => queues::transfer(engine, Out, number, args),
+            // As on a kernel before 5.16, so that the caller falls back on `futex`.
+            SYS_futex_waitv => -ENOSYS as isize,
 
             SYS_socket => sockets::create(engine, args),
             SYS_socketpair => sockets::create_pair(engine, args),

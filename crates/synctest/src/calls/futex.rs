@@ -3,10 +3,10 @@
 use super::waiting::is_valid;
 use super::{FORWARD, RESTART};
 use crate::engine::{Engine, sharing};
-use crate::event::{Wait, Waker};
+use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
-use crate::sys::kernel::{error, raw};
+use crate::sys::kernel::{self, error, raw};
 use libc::{EAGAIN, EINVAL, ETIMEDOUT, FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG, FUTEX_TID_MASK};
 use libc::{
     FUTEX_CMP_REQUEUE, FUTEX_REQUEUE, FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET,
@@ -24,8 +24,46 @@ fn is_private(operation: usize) -> bool {
     operation as i32 & FUTEX_PRIVATE_FLAG != 0
 }
 
-/// `is_unseen` says that the wait is libc's own, whose wake will pass no symbol.
+/// Takes over a wait of libc's own. Its wake will pass no symbol, and libc has taken any deadline
+/// from the real clock.
 ///
+/// # Safety
+/// The call is sound with these arguments.
+pub unsafe fn take_over(engine: &mut Engine, args: &Args) -> isize {
+    let &[address, operation, value, timeout, ..] = args;
+    let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 {
+        libc::CLOCK_MONOTONIC
+    } else {
+        libc::CLOCK_REALTIME
+    };
+    let hold = engine.world.has_libc_threads.then_some(Hold::Helper);
+    // SAFETY: the caller's promise; a wait's timeout is null or a `timespec`.
+    engine.holding(hold, |engine| unsafe {
+        match super::given::<Stamp>(if command(operation) == FUTEX_WAIT_BITSET {
+            timeout
+        } else {
+            0
+        }) {
+            Some(deadline) => {
+                let left = Stamp::from_nanos(
+                    deadline.span().saturating_sub(kernel::read_clock(clock).span()),
+                );
+                futex(
+                    engine,
+                    &kernel::args!(
+                        address,
+                        operation as i32 & FUTEX_PRIVATE_FLAG | FUTEX_WAIT,
+                        value,
+                        &raw const left
+                    ),
+                    true,
+                )
+            }
+            None => futex(engine, args, true),
+        }
+    })
+}
+
 /// # Safety
 /// The call is sound with these arguments.
 #[inline(always)]

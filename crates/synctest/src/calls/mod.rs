@@ -17,6 +17,7 @@ pub mod number;
 mod polling;
 mod processes;
 pub mod pthread;
+mod queues;
 mod signals;
 mod sockets;
 mod streams;
@@ -70,6 +71,7 @@ pub fn in_bubble(
 ///
 /// # Safety
 /// The call is sound with these arguments.
+#[inline(always)]
 pub unsafe fn call(number: i64, args: &Args, is_cancellation_point: bool) -> isize {
     // SAFETY: the caller's promise.
     in_bubble(is_cancellation_point, |engine| unsafe { dispatch(engine, number, args) })

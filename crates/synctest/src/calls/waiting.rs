@@ -119,6 +119,9 @@ impl Engine {
                 }
                 return result;
             }
+            if matches!(waiting.wait, Wait::Write(1 | 2)) && self.await_slow_reader(id) {
+                continue;
+            }
             let deadline =
                 *waiting.deadline.get_or_insert_with(|| self.deadline_in(waiting.timeout));
             match self.await_endpoint(id, waiting.wait, waiting.events, deadline) {

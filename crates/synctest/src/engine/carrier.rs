@@ -8,6 +8,7 @@ use super::state::Engine;
 use super::world::Caught;
 use crate::config::Config;
 use crate::heap;
+use crate::model::ROOT;
 use crate::sys::arch::Args;
 use crate::sys::{kernel, tls, traps};
 use std::cell::Cell;
@@ -55,6 +56,8 @@ pub struct Carrier {
     pub(super) waiting: AtomicBool,
     /// Set while it gathers a report.
     pub(super) is_reporting: AtomicBool,
+    /// Set when an unseen call keeps other threads from running.
+    pub(super) wants_pokes: AtomicBool,
     /// Set while a probe wants samples quickly.
     pub(super) sampling: AtomicBool,
     /// Set when a poke found the gate closed.
@@ -153,11 +156,19 @@ impl Carrier {
         self.state.load(SeqCst) >= ACTIVE
     }
 
-    /// Leaves the active state, once any poke has landed.
+    /// Puts the calling thread in this carrier's bubble, as its root.
+    pub(super) fn activate(&self) {
+        (tls::slots().bubble, tls::slots().id) = (std::ptr::from_ref(self) as usize, ROOT);
+        self.state.store(ACTIVE, SeqCst);
+        super::watchdog::rouse();
+    }
+
+    /// Takes it out again, once any poke has landed: only a thread in the bubble takes one.
     pub(super) fn deactivate(&self) {
         while self.state.compare_exchange(ACTIVE, IDLE, SeqCst, SeqCst).is_err() {
             std::thread::yield_now();
         }
+        tls::slots().bubble = 0;
     }
 
     /// Whether there has been a poke, and in which call it found the carrier blocked, if any.

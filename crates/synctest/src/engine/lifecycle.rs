@@ -1,17 +1,17 @@
 //! How a bubble starts and ends.
 
 use super::block::Errand;
-use super::carrier::{ACTIVE, Carrier};
+use super::carrier::Carrier;
 use super::gate::{Place, enter, place, with_engine};
 use super::state::{Engine, Process};
-use super::{counter, family, nested, process, watchdog};
+use super::{counter, family, nested, process};
 use crate::config::{Clock, Config};
 use crate::event::Wait;
 use crate::model::{Block, Deadline, Key, ROOT, nanoseconds};
 use crate::report::{Cause, Failure, Summary, Timeline};
 use crate::sys::{kernel, tls, traps};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// What a bubble leaves behind.
@@ -52,9 +52,7 @@ fn start(config: &Config, process: Process, fatal: Option<Fatal<'static>>) -> &'
     carrier.waiting.store(false, Relaxed);
     carrier.sampling.store(false, Relaxed);
     carrier.generation.store(carrier.generation.load(Relaxed) + 1, Relaxed);
-    (tls::slots().bubble, tls::slots().id) = (std::ptr::from_ref(carrier) as usize, ROOT);
-    carrier.state.store(ACTIVE, SeqCst);
-    watchdog::rouse();
+    carrier.activate();
     if !tls::slots().traps_counter {
         tls::slots().traps_counter = traps::trap_counter();
         if !tls::slots().traps_counter {
@@ -94,7 +92,6 @@ impl Engine {
         self.world.release(&self.model);
         self.carrier.deactivate();
         self.carrier.attention.store(false, Relaxed);
-        tls::slots().bubble = 0;
     }
 
     /// Called on the runner. The bubble's threads stay as they are for good.
@@ -167,6 +164,7 @@ pub fn supervise<T: Send + 'static>(
         let engine = start(config, process, None);
         engine.world.sharing.has_ambient_helpers = has_helpers;
         engine.model.holds_switches = true;
+        engine.model.hide_root();
         super::leave(engine);
         let spawned = builder.spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(body));
@@ -198,8 +196,6 @@ pub fn supervise<T: Send + 'static>(
             None
         };
         let ending = engine.ending(result.is_err());
-        engine.carrier.waiting.store(true, Relaxed);
-        tls::slots().bubble = 0;
         engine.carrier.deactivate();
         failure.map_or(Ok((result, ending)), Err)
     })
@@ -221,10 +217,7 @@ pub fn exit(code: i32) -> ! {
             unsafe { libc::_exit(code) }
         }));
         engine.model.stopped = false;
-        engine.carrier.waiting.store(false, Relaxed);
-        engine.carrier.state.store(ACTIVE, SeqCst);
-        watchdog::rouse();
-        tls::slots().bubble = std::ptr::from_ref(engine.carrier) as usize;
+        engine.carrier.activate();
         engine.model.holds_switches = true;
         super::leave(engine);
     }

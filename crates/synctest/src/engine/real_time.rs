@@ -1,6 +1,7 @@
 //! The steps of the rule that take real time, and the account of that time.
 
 use super::state::Engine;
+use super::world::EndpointId;
 use crate::config::Clock;
 use crate::event::{EventKind, Hold};
 use crate::heap::List;
@@ -18,6 +19,9 @@ const TICKS: std::ops::RangeInclusive<u64> = 20_000..=10 * MILLISECOND;
 /// How long a listener, or a bubble among other threads, gets before it is in deadlock.
 const LISTENER_GRACE: u64 = SECOND;
 const SHARED_GRACE: u64 = 250 * MILLISECOND;
+
+/// A reader of the output that is slower than this may be waiting for another thread of the bubble.
+const READER_GRACE: u64 = 10 * SECOND;
 
 #[derive(Default)]
 pub struct RealTime {
@@ -75,6 +79,27 @@ impl Engine {
         self.model.stir();
         self.notice_if_overdue(hold);
         span
+    }
+
+    /// Printing takes no time, however slowly the test runner reads it. Returns whether standard
+    /// output or error, which was full, has room now.
+    pub fn await_slow_reader(&mut self, id: EndpointId) -> bool {
+        let endpoint = &self.world.descriptors.endpoints[id];
+        if !endpoint.is_outside {
+            return false;
+        }
+        let (fd, began) = (endpoint.fd, kernel::real_now());
+        self.carrier.waiting.store(true, Relaxed);
+        let mut has_room = false;
+        while !has_room
+            && !self.carrier.needs_attention()
+            && kernel::real_now() - began < READER_GRACE
+        {
+            has_room = kernel::poll_one(fd, libc::POLLOUT, READER_GRACE) != 0;
+        }
+        self.carrier.waiting.store(false, Relaxed);
+        self.real_time.charge(Hold::Pipe(fd), kernel::real_now() - began);
+        has_room
     }
 
     fn follow(&mut self, hold: Hold) -> Result<(), Cause> {

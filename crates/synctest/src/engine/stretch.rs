@@ -2,9 +2,10 @@
 
 use super::busy::cpu_time;
 use super::state::Engine;
+use super::watchdog::UNSEEN_LIMIT;
 use crate::config::Clock;
 use crate::event::{EventKind, Hold, Wait};
-use crate::model::{Block, Deadline, Id, Key, MILLISECOND, Probe, Recheck, SECOND, Verdict};
+use crate::model::{Block, Deadline, Id, Key, MILLISECOND, NEVER, Probe, Recheck, SECOND, Verdict};
 use crate::sys::arch::{CAN_STEP, Interrupted, RED_ZONE};
 use crate::sys::objects::Objects;
 use crate::sys::{kernel, traps};
@@ -16,6 +17,12 @@ const STACK_WINDOW: usize = 768;
 const MOST_LOOKS: u32 = 4_000;
 /// Once one preemption has cost the run its replay, threads take turns of this length.
 const SHORT_SLICE: u64 = 10 * MILLISECOND;
+
+/// A thread that has used less CPU than this since its last call has only been descheduled.
+const SHORTEST_STRETCH: u64 = 200_000;
+
+/// Pokes at one place that are closer together than this have found the same call.
+const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 
 #[derive(Default)]
 pub struct Stretch {
@@ -47,9 +54,12 @@ impl Engine {
         let used = if now.1 == before.1 && before.0 != 0 { now.0 - before.0 } else { 0 };
         self.stretch.slice =
             if (now.1, now.2) == (before.1, before.2) { self.stretch.slice + used } else { 0 };
+        let is_looping = self.model.is_looping();
         let thread = &mut self.model.threads[self.model.current];
         thread.computed += used;
         let (first_slice, allowance) = match self.model.clock {
+            // A loop whose turns are so slow that counting them would never end it.
+            Clock::Exact if is_looping => (500 * MILLISECOND, SECOND),
             Clock::Exact => (500 * MILLISECOND, 5 * SECOND),
             Clock::Ticking => (50 * MILLISECOND, 250 * MILLISECOND),
             Clock::Real => (SHORT_SLICE, 0),
@@ -96,12 +106,41 @@ impl Engine {
             Some(probing) if probing.thread == thread && !made_calls => {
                 probing.wants_preemption |= wants_preemption;
             }
-            _ if made_calls && !wants_preemption => return self.stop_probing(interrupted),
+            _ if (made_calls || self.stretch.slice < SHORTEST_STRETCH) && !wants_preemption => {
+                return self.stop_probing(interrupted);
+            }
             _ => {
                 self.start_probing(Probing { thread, looks: 0, parked_in: None, wants_preemption })
             }
         }
         self.look(interrupted);
+    }
+
+    /// The current thread has spent a tick in a call that the bubble cannot take over, and will make
+    /// it again. Another thread may be about to end it, so the others run, and the clock follows
+    /// real time. Returns whether that has gone on too long.
+    pub fn sit_out_unseen_call(&mut self, pc: usize) -> bool {
+        let now = kernel::real_now();
+        let unseen = &mut self.threads.hosts[self.model.current].unseen_call;
+        let (since, last) = match *unseen {
+            Some((same, since, last)) if same == pc && now - last < UNSEEN_GAP => (since, last),
+            _ => (now, now),
+        };
+        *unseen = Some((pc, since, now));
+        self.await_deliveries();
+        if self.model.stopped {
+            self.model.release_idlers();
+        }
+        self.real_time.unrepeatable.get_or_insert(Hold::Computation);
+        self.advance(now - last, Some(EventKind::RealTime));
+        if self.model.has_runnable()
+            || self.model.headroom() != NEVER
+            || self.world.descriptors.waiting != 0
+        {
+            self.carrier.wants_pokes.store(true, Relaxed);
+        }
+        self.step_aside();
+        now - since >= UNSEEN_LIMIT
     }
 
     fn start_probing(&mut self, probing: Probing) {

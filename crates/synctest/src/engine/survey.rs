@@ -2,8 +2,8 @@
 
 use super::block::Errand;
 use super::state::Engine;
-use crate::event::Wait;
-use crate::model::{Id, NEVER, ROOT, State};
+use crate::event::{Event, EventKind, Wait};
+use crate::model::{HIDDEN, Id, NEVER, ROOT, State};
 use crate::report::{Cause, Failure, ThreadReport, Timeline};
 use std::backtrace::Backtrace;
 use std::time::Duration;
@@ -23,7 +23,7 @@ impl Engine {
         self.carrier.is_reporting.store(true, std::sync::atomic::Ordering::Relaxed);
         let threads = living.into_iter().map(|id| self.describe(id)).collect();
         self.carrier.is_reporting.store(false, std::sync::atomic::Ordering::Relaxed);
-        let (timeline, summary) = (self.timeline(), self.summary());
+        let (timeline, summary) = (self.timeline().into(), self.summary().into());
         Box::new(Failure { cause, threads, timeline, summary, command: None })
     }
 
@@ -64,11 +64,17 @@ impl Engine {
             .threads
             .iter()
             .filter_map(|(id, thread)| Some((thread.number, self.threads.name(id)?)));
-        let is_programs = |event: &crate::event::Event| self.fatal.is_some() || event.thread != 0;
+        // The clock may move while the hidden root happens to be the last to have run.
+        let is_move =
+            |kind| matches!(kind, EventKind::Jump(_) | EventKind::RealTime(_) | EventKind::Busy(_));
+        let shown = |event: Event| match event.thread {
+            HIDDEN => is_move(event.kind).then_some(Event { thread: 0, ..event }),
+            _ => Some(event),
+        };
         Timeline {
-            events: self.model.log.events().filter(is_programs).collect(),
+            events: self.model.log.events().filter_map(shown).collect(),
             dropped: self.model.log.dropped(),
-            names: past.chain(present).collect(),
+            names: past.chain(present).filter(|&(number, _)| number != HIDDEN).collect(),
         }
     }
 }

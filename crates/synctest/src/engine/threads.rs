@@ -40,6 +40,8 @@ pub struct Host {
     pub is_claimed: bool,
     pub is_cancelled: bool,
     pub has_yielded: bool,
+    /// Where it is in a call that the bubble cannot take over, and when it was first and last there.
+    pub unseen_call: Option<(usize, u64, u64)>,
     /// A hash of the path that it last asked about.
     pub last_look: u64,
     /// The name that the kernel would have for it, which a new thread inherits.

@@ -20,7 +20,7 @@ const TICK: u64 = MILLISECOND;
 const SAMPLING_TICK: u64 = 30_000;
 const LONGEST_GAP: u64 = 16;
 /// How long a carrier may stay in calls that the bubble cannot take over.
-const UNSEEN_LIMIT: u64 = 3 * SECOND;
+pub const UNSEEN_LIMIT: u64 = 3 * SECOND;
 const TICKS_BEFORE_SLEEP: u32 = 50;
 
 const ABSENT: u32 = 0;
@@ -112,8 +112,12 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
         notes.blocked += tick;
         blocked.is_stuck = notes.blocked >= UNSEEN_LIMIT;
         let place = (blocked.pc, blocked.args[0]);
-        // A call that the bubble could not take over at the first poke is left alone.
-        if blocked.is_stuck || notes.blocked_at != place || notes.stalled % 500 == 0 {
+        // A call that the bubble could not take over is left alone, unless other threads need turns.
+        if carrier.wants_pokes.swap(false, Relaxed)
+            || blocked.is_stuck
+            || notes.blocked_at != place
+            || notes.stalled.is_multiple_of(500)
+        {
             notes.blocked_at = place;
             poke(carrier, Some(blocked));
         }

@@ -134,11 +134,11 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
             tls::slots().traps_counter = traps::trap_counter();
         }
         let result = match number {
-            libc::SYS_futex => futex::futex(engine, args, true),
+            libc::SYS_futex => futex::take_over(engine, args),
             libc::SYS_openat => calls::open_fifo(engine, args),
             _ => calls::dispatch(engine, number, args),
         };
-        if result == FORWARD && is_stuck {
+        if result == FORWARD && (engine.sit_out_unseen_call(pc) || is_stuck) {
             engine.fail(Cause::UnseenCall(thread, name_of(number)));
         }
         result
@@ -160,8 +160,8 @@ fn name_of(number: i64) -> String {
     macro_rules! names {
         ($($name:ident)*) => { [$((libc::$name, &stringify!($name)[4..])),*] };
     }
-    let names = names!(SYS_io_uring_enter SYS_io_getevents SYS_futex_waitv SYS_msgrcv SYS_msgsnd SYS_semop SYS_semtimedop
-        SYS_mq_timedreceive SYS_mq_timedsend SYS_ioctl SYS_read SYS_write SYS_openat  SYS_clock_nanosleep);
+    let names = names!(SYS_io_uring_enter SYS_io_getevents  SYS_msgrcv SYS_msgsnd SYS_semop SYS_semtimedop
+         SYS_ioctl SYS_read SYS_write SYS_openat  SYS_clock_nanosleep);
     names
         .iter()
         .find(|&&(known, _)| known == number)

@@ -4,6 +4,7 @@
 //! Outside a bubble each forwards to libc's own. Every argument is declared as a machine word, and
 //! read at the width that its call gives it.
 
+mod background;
 mod c11;
 mod clocks;
 mod exec;

@@ -50,6 +50,11 @@ system_calls! {
     tee(a, b, c, d) => SYS_tee(a, b, c, d);
     copy_file_range(a, b, c, d, e, f) => SYS_copy_file_range(a, b, c, d, e, f);
 
+    mq_receive(a, b, c, d) => cancellable SYS_mq_timedreceive(a, b, c, d);
+    mq_timedreceive(a, b, c, d, e) => cancellable SYS_mq_timedreceive(a, b, c, d, e);
+    mq_send(a, b, c, d) => cancellable SYS_mq_timedsend(a, b, c, d);
+    mq_timedsend(a, b, c, d, e) => cancellable SYS_mq_timedsend(a, b, c, d, e);
+
     socket(a, b, c) => SYS_socket(a, b, c);
     socketpair(a, b, c, d) => SYS_socketpair(a, b, c, d);
     bind(a, b, c) => SYS_bind(a, b, c);

@@ -49,7 +49,7 @@ pub fn last_words(ending: &Ending) -> String {
 
 /// The figures that a command counts.
 pub fn totals_of<T>(outcome: &Outcome<T>) -> Totals {
-    Totals::of(outcome.as_ref().map_or_else(|failure| &failure.summary, |(_, end)| &end.summary))
+    Totals::of(outcome.as_ref().map_or_else(|failure| &*failure.summary, |(_, end)| &end.summary))
 }
 
 /// What is settled before a bubble starts.

@@ -28,7 +28,7 @@ impl Turn {
     }
 }
 
-const IDLE_CALLS: u64 = 1 << 17;
+const IDLE_CALLS: u64 = 98 << 10;
 const HAND_OFFS: u64 = 1 << 20;
 const TRANSFERS: u64 = 1 << 23;
 
@@ -58,6 +58,10 @@ pub struct Busy {
 }
 
 impl Model {
+    /// Whether the current thread has used up its allowance of clock reads, yields and polls.
+    pub fn is_looping(&self) -> bool {
+        self.threads[self.current].idle_calls > IDLE_CALLS
+    }
     #[inline(always)]
     pub fn count(&mut self, turn: Turn) -> Busy {
         let (count, allowed) = match turn {

@@ -19,6 +19,6 @@ mod timers;
 pub use busy::{Busy, Turn};
 pub use queues::Key;
 pub use rule::{Step, Surroundings};
-pub use scheduler::{Block, Id, Model, ROOT, Recheck, State};
+pub use scheduler::{Block, HIDDEN, Id, Model, ROOT, Recheck, State};
 pub use spin::{Probe, Verdict};
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};

@@ -102,7 +102,7 @@ impl Model {
     /// Releases the threads in `wait()` or, if there are none, a root that waits for the rest.
     #[inline(always)]
     pub fn release_idlers(&mut self) -> bool {
-        self.wake(Key::IDLE, !0, u32::MAX, Waker::Idle) != 0
+        (self.idlers != 0 && self.wake(Key::IDLE, !0, u32::MAX, Waker::Idle) != 0)
             || (self.stopped && self.wake(Key::DRAIN, !0, 1, Waker::Idle) != 0)
     }
 

@@ -15,6 +15,8 @@ pub type Id = u32;
 
 /// The thread that started the bubble.
 pub const ROOT: Id = 0;
+/// The number of a root that only supervises, and so is none of the program's threads.
+pub const HIDDEN: ThreadNumber = ThreadNumber::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -98,6 +100,8 @@ pub struct Model {
     pub(super) rechecks: List<Id>,
     /// Whether any thread has done more than look since the last recheck.
     pub(super) stirred: bool,
+    /// How many threads are inside `wait()` or `idle()`.
+    pub(super) idlers: u32,
     next_number: ThreadNumber,
 }
 
@@ -123,10 +127,15 @@ impl Model {
         self.rechecks.clear();
         self.runnable.restart(config.seed);
         self.log.restart(config.trace);
-        self.allowance = Allowance::default();
+        (self.allowance, self.idlers) = (Allowance::default(), 0);
         (self.jumps, self.skipped, self.last_jump, self.next_number) = (0, 0, 0, 0);
         (self.stopped, self.body, self.holds_switches) = (false, None, false);
         self.current = self.admit();
+    }
+
+    /// Leaves the numbering to the threads that the root will start.
+    pub fn hide_root(&mut self) {
+        (self.threads[ROOT].number, self.next_number) = (HIDDEN, 0);
     }
 
     fn admit(&mut self) -> Id {
@@ -158,7 +167,12 @@ impl Model {
     }
 
     pub fn spawn(&mut self) -> Id {
-        let (id, kind) = (self.admit(), EventKind::Started(self.number()));
+        let id = self.admit();
+        let kind = EventKind::Started(if self.number() == HIDDEN {
+            self.threads[id].number
+        } else {
+            self.number()
+        });
         self.log.record(Event { at: self.time.now, thread: self.threads[id].number, kind });
         self.runnable.push(id);
         id
@@ -192,6 +206,7 @@ impl Model {
         }
         if block.key.0 != Key::NONE.0 {
             self.queues.join(id, block.key, block.mask);
+            self.idlers += (block.key.0 == Key::IDLE.0) as u32;
         }
         if block.deadline.at != NEVER {
             self.timers.set(thread_slot(id), block.deadline);
@@ -202,9 +217,12 @@ impl Model {
     #[inline(always)]
     pub fn resume(&mut self, block: &Block) -> Option<Waker> {
         let id = self.current;
-        self.queues.leave(id);
-        self.timers.cancel(thread_slot(id));
+        if block.key.0 != Key::NONE.0 {
+            self.queues.leave(id);
+            self.idlers -= (block.key.0 == Key::IDLE.0) as u32;
+        }
         if !matches!(block.recheck, Recheck::No) {
+            self.timers.cancel(thread_slot(id));
             self.rechecks.retain(|&other| other != id);
         }
         let thread = &mut self.threads[id];

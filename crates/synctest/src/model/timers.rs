@@ -24,6 +24,9 @@ impl Entry {
 /// At most one deadline for each numbered slot.
 #[derive(Default)]
 pub struct Timers {
+    /// A timer that precedes all the others is kept out of the heap, because it is the likeliest to
+    /// be the next to go. A lone sleeper then costs the same however many timers lie ahead.
+    front: Option<Entry>,
     heap: List<Entry>,
     /// For each slot, its place in `heap`.
     places: List<u32>,
@@ -32,36 +35,55 @@ pub struct Timers {
 
 impl Timers {
     pub fn clear(&mut self) {
+        self.front = None;
         self.heap.clear();
         self.places.clear();
     }
 
     #[inline(always)]
     pub fn earliest(&self) -> u64 {
-        if self.heap.is_empty() { NEVER } else { self.heap[0].deadline.at }
+        match &self.front {
+            Some(front) => front.deadline.at,
+            None if self.heap.is_empty() => NEVER,
+            None => self.heap[0].deadline.at,
+        }
     }
 
     pub fn get(&self, slot: u32) -> Deadline {
-        match self.places.get(slot as usize) {
-            None | Some(&UNSET) => Deadline::NONE,
-            Some(&place) => self.heap[place].deadline,
-        }
+        let mut all = self
+            .front
+            .iter()
+            .chain(self.places.get(slot as usize).and_then(|&place| self.heap.get(place as usize)));
+        all.find(|entry| entry.slot == slot).map_or(Deadline::NONE, |entry| entry.deadline)
     }
 
     /// The slot must be unset.
+    #[inline(always)]
     pub fn set(&mut self, slot: u32, deadline: Deadline) {
-        while self.places.len() <= slot {
-            self.places.push(UNSET);
-        }
         self.order += 1;
         let entry = Entry { deadline, order: self.order, slot };
+        if deadline.at >= self.earliest() {
+            return self.insert(entry);
+        }
+        if let Some(front) = self.front {
+            self.insert(front);
+        }
+        self.front = Some(entry);
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        while self.places.len() <= entry.slot {
+            self.places.push(UNSET);
+        }
         self.heap.push(entry);
         self.rise(self.heap.len() - 1, entry);
     }
 
     #[inline(always)]
     pub fn cancel(&mut self, slot: u32) {
-        if slot < self.places.len() && self.places[slot] != UNSET {
+        if matches!(&self.front, Some(front) if front.slot == slot) {
+            self.front = None;
+        } else if slot < self.places.len() && self.places[slot] != UNSET {
             self.remove(self.places[slot]);
         }
     }
@@ -69,12 +91,18 @@ impl Timers {
     /// Unsets the earliest timer, which must exist, and returns its slot.
     #[inline(always)]
     pub fn pop(&mut self) -> u32 {
-        let slot = self.heap[0].slot;
-        self.remove(0);
+        let slot = match &self.front {
+            Some(front) => front.slot,
+            None => self.heap[0].slot,
+        };
+        self.cancel(slot);
         slot
     }
 
     pub fn step_calendar(&mut self, step: i128) {
+        if let Some(front) = self.front.take() {
+            self.insert(front);
+        }
         for place in 0..self.heap.len() {
             let mut entry = self.heap[place];
             entry.deadline = entry.deadline.stepped(step);

@@ -13,8 +13,8 @@ pub struct Failure {
     pub(crate) cause: Cause,
     /// The threads that had not ended, in the order they started.
     pub(crate) threads: Vec<ThreadReport>,
-    pub(crate) timeline: Timeline,
-    pub(crate) summary: Summary,
+    pub(crate) timeline: Box<Timeline>,
+    pub(crate) summary: Box<Summary>,
     /// A shell command that repeats the run. The engine leaves it to the harness.
     pub(crate) command: Option<String>,
 }

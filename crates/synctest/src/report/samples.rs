@@ -32,5 +32,11 @@ pub fn failure(cause: Cause, threads: Vec<ThreadReport>) -> Failure {
     let names = threads.iter().filter_map(|t| Some((t.number, t.name.clone()?))).collect();
     let summary = Summary { elapsed: Duration::from_secs(5), ..Summary::default() };
     let timeline = Timeline { names, ..Timeline::default() };
-    Failure { cause, threads, timeline, summary, command: None }
+    Failure {
+        cause,
+        threads,
+        timeline: Box::new(timeline),
+        summary: Box::new(summary),
+        command: None,
+    }
 }

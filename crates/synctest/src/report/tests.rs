@@ -46,7 +46,7 @@ fn a_deadlock() {
         (at, 2, Woken(Waker::Deadline)),
         (at, 2, Blocked(Wait::Futex)),
     ];
-    failure.timeline = timeline(&["main", "payer", "auditor"], &events);
+    *failure.timeline = timeline(&["main", "payer", "auditor"], &events);
     failure.timeline.dropped = 7;
     failure.summary.unrepeatable = Some(Hold::Child(123));
     failure.command = Some("SYNCTEST_SEED=0 cargo test --test bank -- --exact test".into());

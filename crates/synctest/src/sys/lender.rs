@@ -178,6 +178,10 @@ impl Lender {
     pub unsafe fn go_home(self, result: usize) -> ! {
         self.post().value.store(result, SeqCst);
         let (mut unused, home) = (0, self.post().home.load(SeqCst));
+        if home == 0 {
+            // It is the only thread of a forked child, which has no lenders.
+            std::process::exit(0);
+        }
         // SAFETY: `lend` saved `home` when it took over.
         unsafe { arch::switch_stacks(&raw mut unused, home, std::ptr::null_mut()) };
         unreachable!("nothing switches back to an ended thread")

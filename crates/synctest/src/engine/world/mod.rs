@@ -45,6 +45,8 @@ pub struct World {
     /// Set when a hold has ended since the last collection.
     is_stale: bool,
     had_helpers: bool,
+    /// Whether glibc has been given work for threads of its own.
+    pub has_libc_threads: bool,
     /// Whether a bubble has started and not been released.
     pub is_live: bool,
     /// Whether a fork handler closed the gate.
@@ -68,6 +70,7 @@ impl World {
             patience: NEVER,
             is_stale: false,
             had_helpers: false,
+            has_libc_threads: false,
             is_live: false,
             is_forking: false,
         }
@@ -76,7 +79,7 @@ impl World {
     pub fn restart(&mut self, config: &Config, process: Process) {
         self.signals.restart();
         self.holds.clear();
-        self.polled = None;
+        (self.polled, self.has_libc_threads) = (None, false);
         self.sharing = Sharing::default();
         self.sharing.is_shared = process == Process::Shared;
         if self.sharing.is_shared {

@@ -41,7 +41,7 @@ pub extern "C" fn before_exit() {
 }
 
 pub(super) fn fail(failure: Failure) -> Infallible {
-    let mut records = Records::default().with_totals(&totals::with_inner(failure.summary));
+    let mut records = Records::default().with_totals(&totals::with_inner(*failure.summary));
     if let Some(ambient) = Ambient::of_this_process() {
         records = ambient.save(&failure.timeline, records);
     }

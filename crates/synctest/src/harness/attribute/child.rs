@@ -115,7 +115,7 @@ pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
                 if payload.is::<ReturnedError>() { End::Failed } else { End::panicked(&*payload) };
             (Verdict::new(end, last_words(&ending)), ending.timeline)
         }
-        Err(failure) => (Verdict::failed(failure.to_string()), Some(failure.timeline)),
+        Err(failure) => (Verdict::failed(failure.to_string()), Some(*failure.timeline)),
     };
     if let (Some(trace), Some(timeline)) = (trace, timeline)
         && let Err(message) = trace.save(&timeline, config.notices)
