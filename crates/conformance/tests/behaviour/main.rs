@@ -14,5 +14,6 @@ mod primitives;
 mod random_programs;
 mod rare_waits;
 mod runtimes;
+mod shared_process;
 mod thread_state;
 mod trials;

@@ -1,7 +1,7 @@
 //! Other ways to build a user's crate. Each compiles synctest again.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use synctest_conformance::fixture::Run;
 
@@ -20,7 +20,7 @@ fn only_in_the_bubble(length: std::time::Duration) {
 "#;
 
 /// Writes a crate with one test, and runs it with the variables in `settings`.
-fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) -> PathBuf {
+fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let synctest = concat!(env!("CARGO_MANIFEST_DIR"), "/../synctest");
     let manifest = format!(
@@ -33,7 +33,6 @@ fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["test", "--offline", "--lib", "--target-dir", "target", "--profile", profile]);
     Run::of(cargo.current_dir(&folder).envs(settings.iter().copied())).passed();
-    folder
 }
 
 #[test]
@@ -54,12 +53,15 @@ fn link_time_optimisation() {
 #[test]
 #[ignore = "trial"]
 fn coverage() {
-    let counts = tempfile::tempdir().unwrap();
-    let pattern = format!("{}/%p.profraw", counts.path().display());
-    let flags = ("RUSTFLAGS", "-C instrument-coverage");
+    let counts_of_a_run = || {
+        let counts = tempfile::tempdir().unwrap();
+        let pattern = format!("{}/%p.profraw", counts.path().display());
+        let flags = ("RUSTFLAGS", "-C instrument-coverage");
+        cargo_test("coverage", "test", &[flags, ("LLVM_PROFILE_FILE", &pattern)]);
+        counts
+    };
     // The first run builds, and build scripts write counts too.
-    cargo_test("coverage", "test", &[flags]);
-    cargo_test("coverage", "test", &[flags, ("LLVM_PROFILE_FILE", &pattern)]);
+    let (_, counts) = (counts_of_a_run(), counts_of_a_run());
     let files = fs::read_dir(&counts).unwrap();
     assert!(files.filter(|file| file.as_ref().unwrap().metadata().unwrap().len() > 0).count() >= 2);
 }
