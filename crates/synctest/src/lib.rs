@@ -70,6 +70,8 @@
 //! Bubbles run on Linux with dynamically linked glibc, on x86-64 and aarch64. Elsewhere this crate
 //! still compiles: tests with the attribute are ignored with the reason, and [`run`] panics.
 #![warn(missing_docs)]
+// Users compile this crate unoptimised, where each of the helpers that these ask for is a call.
+#![allow(clippy::question_mark, clippy::redundant_pattern_matching, clippy::manual_is_multiple_of)]
 #![cfg_attr(not(supported), allow(dead_code, unused_imports))]
 
 mod api;

@@ -68,8 +68,8 @@ fn set_calendar(engine: &mut Engine, time: Option<Stamp>) -> isize {
 }
 
 pub unsafe fn set_clock(engine: &mut Engine, &[clock, time, ..]: &Args) -> isize {
-    // SAFETY: the argument is null or a `timespec`.
     if clock as i32 == libc::CLOCK_REALTIME {
+        // SAFETY: the argument is null or a `timespec`.
         set_calendar(engine, unsafe { given(time) })
     } else {
         FORWARD

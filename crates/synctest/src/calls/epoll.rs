@@ -31,10 +31,10 @@ pub unsafe fn control(engine: &mut Engine, args: &Args) -> isize {
         _ => {}
     }
     if let Kind::EventFd(registration) = &mut endpoint.kind {
-        // SAFETY: the kernel has just read the event.
         let event = if operation as i32 == EPOLL_CTL_DEL {
             None
         } else {
+            // SAFETY: the kernel has just read the event.
             unsafe { given::<epoll_event>(event) }
         };
         let is_plain_edge = |event: &epoll_event| {

@@ -2,7 +2,7 @@
 
 use super::waiting::is_valid;
 use super::{FORWARD, RESTART};
-use crate::engine::{Engine, sharing};
+use crate::engine::{Engine, waiters};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
@@ -235,12 +235,12 @@ pub fn outside(
     real: impl FnOnce() -> isize,
 ) -> isize {
     if matches!(command(operation), FUTEX_WAIT | FUTEX_WAIT_BITSET) {
-        return sharing::wait_outside(address, real);
+        return waiters::wait_outside(address, real);
     }
     let result = real();
-    sharing::wake_bubbles(address & !3, None);
+    waiters::wake_bubbles(address & !3, None);
     if command(operation) == FUTEX_WAKE_OP {
-        sharing::wake_bubbles(second & !3, None);
+        waiters::wake_bubbles(second & !3, None);
     }
     result
 }

@@ -10,8 +10,8 @@ use crate::sys::kernel::{error, zeroed};
 
 /// A fork that did not go through libc, whose handlers would have dealt with it.
 pub unsafe fn fork(engine: &mut Engine, number: i64, args: &Args) -> isize {
-    // SAFETY: the arguments of `clone3` start with its flags.
     let flags =
+        // SAFETY: the arguments of `clone3` start with its flags.
         if number == libc::SYS_clone3 { unsafe { given(args[0]) }.unwrap_or(0) } else { args[0] };
     if flags as i32 & libc::CLONE_VM != 0 {
         let (what, needs) =

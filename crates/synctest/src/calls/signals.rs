@@ -180,8 +180,8 @@ pub unsafe fn send(engine: &mut Engine, number: i64, &[a, b, c, d, ..]: &Args) -
 /// `signalfd4`.
 pub unsafe fn create_reader(engine: &mut Engine, args: &Args) -> isize {
     engine.world.signals.note_reader();
-    // SAFETY: the caller's promise.
     if args[0] as i32 == -1 {
+        // SAFETY: the caller's promise.
         unsafe { descriptors::create(engine, libc::SYS_signalfd4, args, Kind::Listener) }
     } else {
         FORWARD

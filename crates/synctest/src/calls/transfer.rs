@@ -42,10 +42,10 @@ fn header(pieces: &[iovec]) -> msghdr {
 }
 
 unsafe fn pieces<'a>(address: usize, count: usize) -> &'a [iovec] {
-    // SAFETY: the program passed that many.
     if address == 0 {
         &[]
     } else {
+        // SAFETY: the program passed that many.
         unsafe { std::slice::from_raw_parts(address as *const iovec, count) }
     }
 }

@@ -47,6 +47,7 @@ impl Engine {
             || self.threads.is_cancelling(id, wait)
     }
 
+    #[inline(always)]
     pub fn is_evicting(&self) -> bool {
         matches!(self.errand, Errand::Evict)
     }
@@ -87,14 +88,15 @@ impl Engine {
     }
 
     /// A signal handler may be on the alternate stack, which all the threads share.
+    #[inline(always)]
     fn may_switch(&self) -> bool {
-        !self.is_evicting() && self.world.signals.threads[self.model.current].handlers == 0
+        !self.is_evicting() && !self.carrier.is_on_alternate_stack()
     }
 
     /// Lets the other runnable threads go first.
     #[inline(always)]
     pub(super) fn step_aside(&mut self) {
-        if self.model.has_runnable() && !self.is_evicting() {
+        if self.model.has_runnable() && self.may_switch() {
             self.model.step_aside();
             self.schedule();
         }

@@ -3,8 +3,8 @@
 //! A kernel thread keeps its carrier from its first bubble until it ends. Carriers are used again
 //! and never freed, so a pointer to one is always valid.
 
-use super::sharing::Inbox;
 use super::state::Engine;
+use super::waiters::Inbox;
 use super::world::Caught;
 use crate::config::Config;
 use crate::heap;
@@ -12,7 +12,7 @@ use crate::model::ROOT;
 use crate::sys::arch::Args;
 use crate::sys::{kernel, tls, traps};
 use std::cell::Cell;
-use std::mem::MaybeUninit;
+
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU64};
@@ -75,7 +75,7 @@ pub struct Carrier {
     pub(super) inbox: Inbox,
     pub caught: Caught,
     pub(super) engine: AtomicPtr<Engine>,
-    alternate_stack: AtomicPtr<u8>,
+    alternate_stack: usize,
     next: AtomicPtr<Carrier>,
 }
 
@@ -114,7 +114,7 @@ impl Carrier {
         let carrier = Self::all().find(claim).unwrap_or_else(|| Self::create(config));
         carrier.thread_id.store(kernel::thread_id(), SeqCst);
         carrier.traps_calls.store(traps::trap_system_calls(&carrier.gate), SeqCst);
-        let ss_sp = carrier.alternate_stack.load(SeqCst).cast();
+        let ss_sp = carrier.alternate_stack as *mut _;
         let stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: ALTERNATE_STACK };
         // SAFETY: the stack is never freed, and no other kernel thread has this carrier.
         unsafe { kernel::swap_alternate_stack(Some(&stack)) };
@@ -123,10 +123,10 @@ impl Carrier {
     }
 
     fn create(config: &Config) -> &'static Self {
-        let carrier: &'static Self = heap::leak(Self { state: IDLE.into(), ..Self::default() });
+        let alternate_stack = heap::reserve::<[u8; ALTERNATE_STACK]>().as_mut_ptr() as usize;
+        let carrier: &'static Self =
+            heap::leak(Self { state: IDLE.into(), alternate_stack, ..Self::default() });
         carrier.engine.store(heap::leak(Engine::new(carrier, *config)), SeqCst);
-        let stack: &mut MaybeUninit<[u8; ALTERNATE_STACK]> = heap::reserve();
-        carrier.alternate_stack.store(stack.as_mut_ptr().cast(), SeqCst);
         let _ = CARRIERS.fetch_update(SeqCst, SeqCst, |first| {
             carrier.next.store(first, SeqCst);
             Some(std::ptr::from_ref(carrier).cast_mut())
@@ -178,6 +178,12 @@ impl Carrier {
             self.state.store(ACTIVE, SeqCst);
             blocked
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn is_on_alternate_stack(&self) -> bool {
+        let here = 0_u8;
+        (&raw const here as usize).wrapping_sub(self.alternate_stack) < ALTERNATE_STACK
     }
 
     pub fn miss_poke(&self) {

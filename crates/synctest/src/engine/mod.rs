@@ -13,11 +13,12 @@ mod lifecycle;
 mod nested;
 mod process;
 mod real_time;
-pub mod sharing;
+mod sharing;
 mod state;
 mod stretch;
 mod survey;
 mod threads;
+pub mod waiters;
 mod watchdog;
 pub mod world;
 

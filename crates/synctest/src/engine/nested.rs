@@ -46,8 +46,8 @@ fn make_trip(body: &mut dyn FnMut(bool)) {
     let mut trip =
         Trip { thread_pointer: arch::thread_pointer(), mask, body: &mut || body(has_helpers) };
     engine.world.signals.set_mask(&engine.model, !0);
-    // SAFETY: null attributes are the defaults, and the trip outlives the stand-in.
     if let Ok(stand_in) =
+        // SAFETY: null attributes are the defaults, and the trip outlives the stand-in.
         unsafe { engine.spawn(std::ptr::null(), stand_in, &raw mut trip as usize) }
     {
         let runner = engine.runner;

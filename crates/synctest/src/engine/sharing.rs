@@ -1,19 +1,15 @@
-//! Waits and wakes on memory that threads outside the bubble may use too.
-//!
-//! Every waiter in the process, in a bubble or not, is counted in a table by the hash of its
-//! address. A waker that finds a count there goes on to the kernel and to the other bubbles.
+//! Waits and wakes on memory that threads outside the bubble may use too, and what each of those
+//! means for the clock.
 
-use super::carrier::Carrier;
 use super::family;
 use super::state::Engine;
+use super::waiters::{Counted, census, is_on_own_stack, wake_bubbles};
 use crate::event::{Hold, ThreadNumber, Wait, Waker};
-use crate::heap::{List, Map, scatter};
-use crate::model::{Block, Id, Key, MILLISECOND, Model, Recheck, SECOND};
+use crate::heap::{List, Map};
+use crate::model::{Block, Id, Key, MILLISECOND, Recheck, SECOND};
 use crate::report::Cause;
+use crate::sys::kernel;
 use crate::sys::objects::Objects;
-use crate::sys::{kernel, tls};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
 /// How long a lock that other tests take too may be held outside the bubble.
 const BRIEF_HOLD: u64 = 250 * MILLISECOND;
@@ -21,134 +17,6 @@ const BRIEF_HOLD: u64 = 250 * MILLISECOND;
 const HELPER_EXIT: u64 = 25 * MILLISECOND;
 /// How long a stranger gets to answer, in a process that has no other tests to blame.
 const STRANGER_REPLY: u64 = SECOND;
-
-/// The three fields of a count.
-const IN_BUBBLE: u64 = 1;
-const IN_KERNEL: u64 = 1 << 21;
-const ON_OWN_STACK: u64 = 1 << 42;
-const FIELD: u64 = IN_KERNEL - 1;
-
-static WAITERS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
-
-#[inline(always)]
-fn waiters(address: usize) -> &'static AtomicU64 {
-    &WAITERS[scatter(address as u64) as usize % WAITERS.len()]
-}
-
-/// A queue lock parks each waiter on a word in the waiter's own frame.
-#[inline(always)]
-fn is_on_own_stack(address: usize) -> bool {
-    let here = 0_u8;
-    address.wrapping_sub(&raw const here as usize) < 16 << 10
-}
-
-/// Runs `wait`, by a thread outside any bubble, so that wakes from bubbles reach it.
-pub fn wait_outside<T>(address: usize, wait: impl FnOnce() -> T) -> T {
-    let field = if is_on_own_stack(address) { ON_OWN_STACK } else { IN_KERNEL };
-    waiters(address).fetch_add(field, SeqCst);
-    let result = wait();
-    waiters(address).fetch_sub(field, SeqCst);
-    result
-}
-
-/// Counts a thread of a bubble among the waiters on an address, while it lives.
-pub struct Counted(&'static AtomicU64);
-
-impl Counted {
-    #[inline(always)]
-    pub fn new(address: usize) -> Self {
-        let count = waiters(address);
-        count.fetch_add(IN_BUBBLE, SeqCst);
-        Self(count)
-    }
-}
-
-impl Drop for Counted {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.fetch_sub(IN_BUBBLE, Relaxed);
-    }
-}
-
-/// Passes a wake on to the bubbles that may wait for it, other than `own`.
-#[inline(always)]
-pub fn wake_bubbles(address: usize, own: Option<&Carrier>) {
-    if waiters(address).load(SeqCst) & FIELD != 0 {
-        let is_other = |carrier: &&Carrier| !own.is_some_and(|own| std::ptr::eq(own, *carrier));
-        Carrier::all()
-            .filter(|carrier| carrier.is_active())
-            .filter(is_other)
-            .for_each(|carrier| carrier.inbox.post(address));
-    }
-}
-
-/// Marks a thread's handle among the addresses in an inbox, none of which is odd.
-const CLAIM: u64 = 1;
-
-/// Called before a thread is joined or detached by one that is not in its bubble.
-///
-/// # Safety
-/// The handle is of a thread that is alive or joinable.
-pub unsafe fn claim(handle: libc::pthread_t) {
-    // SAFETY: the caller's promise keeps its thread-locals mapped, and carriers are never freed.
-    let carrier = unsafe {
-        let slot = &raw mut (*tls::slots_at(tls::thread_pointer_of(handle))).bubble;
-        (AtomicUsize::from_ptr(slot).load(SeqCst) as *const Carrier).as_ref()
-    };
-    carrier.into_iter().for_each(|carrier| carrier.inbox.post((handle | CLAIM) as usize));
-}
-
-/// A set of addresses that were woken from outside. Posting is safe in a signal handler.
-pub struct Inbox {
-    has_mail: AtomicBool,
-    overflowed: AtomicBool,
-    addresses: [AtomicUsize; 256],
-}
-
-impl Default for Inbox {
-    fn default() -> Self {
-        Self {
-            has_mail: false.into(),
-            overflowed: false.into(),
-            addresses: [const { AtomicUsize::new(0) }; _],
-        }
-    }
-}
-
-impl Inbox {
-    pub fn post(&self, address: usize) {
-        let takes = |slot: &AtomicUsize| {
-            slot.compare_exchange(0, address, SeqCst, SeqCst).is_ok()
-                || slot.load(SeqCst) == address
-        };
-        if !self.addresses.iter().any(takes) {
-            self.overflowed.store(true, SeqCst);
-        }
-        self.has_mail.store(true, SeqCst);
-    }
-
-    #[inline(always)]
-    pub fn has_mail(&self) -> bool {
-        self.has_mail.load(Relaxed)
-    }
-
-    pub fn deliver(&self, model: &mut Model, sharing: &mut Sharing) {
-        self.has_mail.swap(false, SeqCst);
-        for slot in self.addresses.iter().filter(|slot| slot.load(SeqCst) != 0) {
-            match slot.swap(0, SeqCst) as u64 {
-                claim if claim & CLAIM != 0 => sharing.claims.push(claim & !CLAIM),
-                address => _ = model.wake(Key(address), !0, u32::MAX, Waker::Outside),
-            }
-        }
-        if self.overflowed.swap(false, SeqCst) {
-            for &id in model.threads.indices().iter() {
-                if model.key_of(id).is_address() {
-                    model.interrupt(id, Waker::Outside);
-                }
-            }
-        }
-    }
-}
 
 #[derive(Default)]
 pub struct Sharing {
@@ -286,16 +154,15 @@ impl Engine {
         if woken == most {
             return woken;
         }
-        fence(SeqCst);
-        let count = waiters(address).load(SeqCst);
-        if count & FIELD > u64::from(woken) {
+        let census = census(address);
+        if census.in_bubbles > woken {
             wake_bubbles(address, Some(self.carrier));
         }
-        if count < IN_KERNEL {
+        if !census.has_any_in_kernel {
             return woken;
         }
         let strangers = in_kernel(most - woken);
-        if strangers != 0 && count & (FIELD * IN_KERNEL) != 0 {
+        if strangers != 0 && census.has_lasting_in_kernel {
             self.woke_outside(address);
         }
         woken + strangers

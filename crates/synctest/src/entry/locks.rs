@@ -3,7 +3,7 @@
 use super::{is_in_bubble, or_real, replace, with_errno};
 use crate::calls::pthread::{Limit, conditions, locks};
 use crate::calls::{FORWARD, in_bubble};
-use crate::engine::{sharing, with_engine};
+use crate::engine::{waiters, with_engine};
 use crate::model::Turn;
 use crate::sys::next::next;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT};
@@ -62,7 +62,7 @@ unsafe fn await_condition(
 #[inline(always)]
 fn released(object: usize, most: u32, result: isize) -> isize {
     if result as i32 == 0 && with_engine(|engine| locks::released(engine, object, most)).is_none() {
-        sharing::wake_bubbles(object, None);
+        waiters::wake_bubbles(object, None);
     }
     result
 }

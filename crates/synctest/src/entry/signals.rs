@@ -20,8 +20,8 @@ fn before_real_mask() {
 }
 
 unsafe fn send(handle: usize, signal: usize, code: i32, value: usize) -> isize {
-    // SAFETY: the program has made this call, and answers for its arguments.
     in_bubble(false, |engine| {
+        // SAFETY: the program has made this call, and answers for its arguments.
         unsafe { engine.find(handle as _) }
             .map_or(FORWARD, |id| send_to_thread(engine, id, signal as i32, code, value))
     })

@@ -171,9 +171,9 @@ fn before_stream(mode: usize) {
 }
 
 unsafe fn before_flush(stream: usize) {
-    // SAFETY: the program passed null or a stream.
     if is_in_bubble()
         && stream != 0
+        // SAFETY: the program passed null or a stream.
         && unsafe { crate::sys::next::next!(__fpending(stream) -> usize) } != 0
     {
         // SAFETY: as above.
@@ -190,9 +190,9 @@ unsafe fn touch(folder: usize, path: usize, times: usize) -> isize {
 
 /// Zero names the calling thread, if `which` is `PRIO_PROCESS`. In a bubble that means its lender.
 unsafe fn own_thread(which: usize, thread: usize) -> usize {
-    // SAFETY: takes no arguments.
     or_real!(
         if (which as i32, thread as i32) == (0, 0) {
+            // SAFETY: takes no arguments.
             unsafe { call!(SYS_gettid()) }
         } else {
             FORWARD

@@ -3,7 +3,7 @@
 use super::{is_in_bubble, or_real, replace};
 use crate::calls::pthread::{Limit, threads};
 use crate::calls::{FORWARD, in_bubble};
-use crate::engine::{Routine, exit_thread, sharing, start_outside};
+use crate::engine::{Routine, exit_thread, start_outside, waiters};
 use crate::model::ROOT;
 use crate::sys::destructors;
 use std::ffi::CStr;
@@ -14,7 +14,7 @@ unsafe fn join(handle: usize, result: usize, limit: Option<Limit>) -> isize {
         let outcome =
             in_bubble(limit.is_some(), |engine| threads::join(engine, handle as _, result, limit));
         if outcome == FORWARD {
-            sharing::claim(handle as _);
+            waiters::claim(handle as _);
         }
         outcome
     }
@@ -32,7 +32,7 @@ replace! {
     fn pthread_clockjoin_np(handle, result, clock, time) { or_real!(join(handle, result, Some(Limit(clock as i32, time))), real!()) }
     fn pthread_detach(handle) {
         or_real!(in_bubble(false, |engine| threads::detach(engine, handle as _)), {
-            sharing::claim(handle as _);
+            waiters::claim(handle as _);
             real!()
         })
     }

@@ -74,8 +74,9 @@ impl Action {
         let handler = OURS.load(SeqCst);
         if RESERVED & bit(signal) != 0 {
             // A handler that switches threads must stay on its own thread's stack.
-            let stack = if signal == SIGSEGV { SA_ONSTACK } else { 0 };
-            Self { handler, flags: SA_SIGINFO | SA_NODEFER | SA_RESTART | stack, mask: 0 }
+            // The one for a stack overflow cannot, so nothing may make it switch.
+            let (stack, mask) = if signal == SIGSEGV { (SA_ONSTACK, bit(POKE)) } else { (0, 0) };
+            Self { handler, flags: SA_SIGINFO | SA_NODEFER | SA_RESTART | stack, mask }
         } else if self.is_handled() {
             Self {
                 handler,

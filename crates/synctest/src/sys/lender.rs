@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 const SIGSETXID: i32 = 33;
 const GAP: usize = 16 << 10;
 /// Added to each stack for the gap, the engine's frames and the signal frames of traps.
-pub const EXTRA_STACK: usize = 96 << 10;
+const EXTRA_STACK: usize = 96 << 10;
 
 const PARKED: u32 = 0;
 const EXIT: u32 = 1;
@@ -67,6 +67,39 @@ pub unsafe fn start_quiet(
         unsafe { next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32) };
     kernel::swap_mask(Some(mask));
     if failure == 0 { Ok(handle) } else { Err(failure) }
+}
+
+/// The attributes to start a lender with, whether the thread is detached, and its stack size if
+/// nothing else about it is special.
+///
+/// # Safety
+/// `given` is null or valid.
+pub unsafe fn study(
+    given: *const libc::pthread_attr_t,
+) -> (libc::pthread_attr_t, bool, Option<usize>) {
+    // SAFETY: `given` is null or valid. The copy is only read, and `plain` owns no memory.
+    unsafe {
+        let mut plain: libc::pthread_attr_t = kernel::zeroed();
+        libc::pthread_attr_init(&raw mut plain);
+        let mut attributes = if given.is_null() { plain } else { *given };
+        let (mut detached, mut base, mut size) = (0, std::ptr::null_mut(), 0);
+        next!(pthread_attr_getdetachstate(&raw const attributes, &raw mut detached) -> i32);
+        libc::pthread_attr_setdetachstate(&raw mut attributes, libc::PTHREAD_CREATE_JOINABLE);
+        libc::pthread_attr_getstack(&raw const attributes, &raw mut base, &raw mut size);
+        if (base as usize).wrapping_add(size) == 0 {
+            libc::pthread_attr_getstacksize(&raw const attributes, &raw mut size);
+            size = size.saturating_add(EXTRA_STACK);
+            libc::pthread_attr_setstacksize(&raw mut attributes, size);
+            libc::pthread_attr_setstacksize(&raw mut plain, size);
+        }
+        let bytes = |attributes| {
+            std::mem::transmute::<libc::pthread_attr_t, [u8; size_of::<libc::pthread_attr_t>()]>(
+                attributes,
+            )
+        };
+        let is_plain = bytes(attributes) == bytes(plain);
+        (attributes, detached == libc::PTHREAD_CREATE_DETACHED, is_plain.then_some(size))
+    }
 }
 
 extern "C" fn lend(greeting: usize) -> usize {

@@ -2,7 +2,7 @@
 
 use super::Limit;
 use crate::calls::{FORWARD, RESTART, give};
-use crate::engine::{Engine, Routine, sharing};
+use crate::engine::{Engine, Routine, waiters};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Id, Key, ROOT, State, Turn};
 use crate::sys::arch::{Args, syscall};
@@ -67,7 +67,7 @@ pub unsafe fn join(
         None => {
             // SAFETY: the caller's promise.
             let mut attempt = || unsafe {
-                sharing::claim(handle);
+                waiters::claim(handle);
                 outcome = next!(pthread_tryjoin_np(handle, result) -> i32);
                 outcome != EBUSY
             };

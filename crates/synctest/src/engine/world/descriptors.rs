@@ -1,18 +1,15 @@
-//! The descriptors that a bubble has used, and how it learns that one is ready.
+//! The descriptors that a bubble has used.
 //!
 //! Descriptors stay real. An *endpoint* is what the bubble knows about one open file, however many
-//! descriptors refer to it. Each endpoint that a thread has waited on stays registered, edge
-//! triggered, with one hidden epoll instance, so a look at all of them is one system call.
+//! descriptors refer to it.
 
 use super::deferred::Deferred;
 use super::files::Inode;
+use super::numbers::{closes, protected};
 use super::sockets::{Protocol, Socket, Sockets};
 use super::traffic::Traffic;
-use crate::event::Waker;
 use crate::heap::{List, Slab};
-use crate::model::{Key, Model};
 use crate::sys::kernel::{self, raw};
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 pub type EndpointId = u32;
 
@@ -23,33 +20,6 @@ const TROUBLE: i32 = libc::EPOLLERR | libc::EPOLLHUP;
 /// Hidden descriptors go past those that programs name, and below 64 if there is room: to grow the
 /// table of a process with threads takes the kernel milliseconds.
 const FIRST_HIDDEN: i32 = 48;
-/// A look is made at least this often, even if nothing that the bubble saw could have changed.
-const MOST_SKIPPED_LOOKS: u32 = 256;
-
-/// How often each descriptor number has been closed, by any thread of the process.
-static CLOSES: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
-
-#[inline(always)]
-fn closes(fd: i32) -> &'static AtomicU32 {
-    &CLOSES[fd as usize % CLOSES.len()]
-}
-
-/// Tells every bubble that what it knows about this number is about to be out of date.
-#[inline(always)]
-pub fn note_close(fd: i32) {
-    closes(fd).store(closes(fd).load(Relaxed).wrapping_add(1), Relaxed);
-}
-
-/// The descriptors that the harness keeps for itself, or -1.
-static PROTECTED: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; _];
-
-/// Keeps the threads of any bubble from closing `fd`, as programs that close everything would.
-pub fn protect(fd: i32) {
-    let is_kept =
-        PROTECTED.iter().any(|slot| slot.compare_exchange(-1, fd, Relaxed, Relaxed).is_ok());
-    assert!(is_kept, "the harness keeps only a few descriptors");
-}
-
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// Anything that never makes a caller wait. Regular files have their inode.
@@ -83,7 +53,7 @@ pub struct Endpoint {
     pub pollers: u32,
     /// The epoll instances that it is registered with.
     pub epolls: List<EndpointId>,
-    is_watched: bool,
+    pub(super) is_watched: bool,
     /// Whether something that is not the bubble's can make it ready.
     pub is_outside: bool,
     /// When, in real time, it was last found not ready by a call that could not wait.
@@ -110,13 +80,13 @@ pub struct Descriptors {
     pub orphaned_alarms: List<u32>,
     pub(super) deferred: Option<Deferred>,
     pub(super) hidden: List<i32>,
-    watcher: Option<i32>,
+    pub(super) watcher: Option<i32>,
     /// How many threads wait on descriptors.
     pub waiting: u32,
     /// Counts the calls that may have made a descriptor ready.
     pub changes: u64,
-    looked_at: u64,
-    skipped_looks: u32,
+    pub(super) looked_at: u64,
+    pub(super) skipped_looks: u32,
     /// Whether only calls that the bubble sees can make a watched descriptor ready.
     pub sees_all_writes: bool,
     /// Counts the times that another process may have got copies of the open descriptors.
@@ -149,7 +119,7 @@ impl Descriptors {
             return None;
         }
         match self.table[fd as u32] {
-            Some((id, count)) if count == closes(fd).load(Relaxed) => Some(id),
+            Some((id, count)) if count == closes(fd) => Some(id),
             _ => None,
         }
     }
@@ -164,13 +134,12 @@ impl Descriptors {
 
     /// Whether the program must be told that `fd` is not open.
     pub fn is_forbidden(&self, fd: i32) -> bool {
-        self.is_hidden(fd) || PROTECTED.iter().any(|slot| slot.load(Relaxed) == fd)
+        self.is_hidden(fd) || protected().any(|own| own == fd)
     }
 
     /// One more than the highest descriptor that the bubble knows or hides.
     pub fn limit(&self) -> u32 {
-        let own =
-            PROTECTED.iter().map(|slot| slot.load(Relaxed)).chain(self.hidden.iter().copied());
+        let own = protected().chain(self.hidden.iter().copied());
         own.map(|fd| (fd + 1) as u32).fold(self.table.len(), u32::max)
     }
 
@@ -201,7 +170,7 @@ impl Descriptors {
         while self.table.len() <= fd as u32 {
             self.table.push(None);
         }
-        self.table[fd as u32] = Some((id, closes(fd).load(Relaxed)));
+        self.table[fd as u32] = Some((id, closes(fd)));
         self.endpoints[id].descriptors += 1;
     }
 
@@ -311,108 +280,6 @@ impl Descriptors {
         if let Some(id) = owner {
             self.endpoints[id].fd = moved;
         }
-    }
-
-    fn control(&self, operation: i32, id: EndpointId) {
-        let events = READABLE | WRITABLE | libc::EPOLLET as u32;
-        let (event, fd) = (libc::epoll_event { events, u64: id.into() }, self.endpoints[id].fd);
-        // SAFETY: the event is whole. A file that cannot be watched is always ready.
-        unsafe { raw!(SYS_epoll_ctl, self.watcher.unwrap_or(-1), operation, fd, &raw const event) };
-    }
-
-    /// Returns false if the process has no descriptor left for the hidden epoll instance.
-    #[inline(always)]
-    pub fn watch(&mut self, id: EndpointId) -> bool {
-        self.endpoints[id].is_watched || self.start_watching(id)
-    }
-
-    fn start_watching(&mut self, id: EndpointId) -> bool {
-        if self.watcher.is_none() {
-            // SAFETY: takes no pointers.
-            let fd = unsafe { raw!(SYS_epoll_create1, libc::EPOLL_CLOEXEC) } as i32;
-            self.watcher = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
-            kernel::close(fd);
-        }
-        self.control(libc::EPOLL_CTL_ADD, id);
-        self.endpoints[id].is_watched = self.watcher.is_some();
-        self.note_interest(id);
-        self.watcher.is_some()
-    }
-
-    fn unwatch(&mut self, id: EndpointId) -> bool {
-        let was_watched = std::mem::take(&mut self.endpoints[id].is_watched);
-        if was_watched {
-            self.control(libc::EPOLL_CTL_DEL, id);
-        }
-        was_watched
-    }
-
-    /// Somebody waits for this endpoint, directly or through an epoll instance.
-    pub fn note_interest(&mut self, id: EndpointId) {
-        let endpoint = &self.endpoints[id];
-        self.sees_all_writes &= !endpoint.is_outside
-            && match endpoint.kind {
-                Kind::Epoll | Kind::EventFd(_) | Kind::Timer(_) => true,
-                Kind::Socket(socket) => socket.is_pair,
-                _ => false,
-            };
-        self.touch();
-    }
-
-    /// Whether nothing can have become ready since the count of changes was `count`.
-    #[inline(always)]
-    pub fn is_unchanged_since(&self, count: u64) -> bool {
-        self.sees_all_writes && self.changes == count
-    }
-
-    /// Wakes the threads whose descriptors are ready. Returns whether one of those is outside.
-    #[inline(always)]
-    pub fn collect(&mut self, model: &mut Model) -> bool {
-        if self.is_unchanged_since(self.looked_at) && self.skipped_looks < MOST_SKIPPED_LOOKS {
-            self.skipped_looks += 1;
-            return false;
-        }
-        self.look(model)
-    }
-
-    fn look(&mut self, model: &mut Model) -> bool {
-        const BATCH: usize = 64;
-        (self.looked_at, self.skipped_looks) = (self.changes, 0);
-        let mut events = [const { std::mem::MaybeUninit::<libc::epoll_event>::uninit() }; BATCH];
-        let mut heard = false;
-        loop {
-            // SAFETY: the buffer is as long as stated.
-            let count = unsafe {
-                raw!(SYS_epoll_pwait, self.watcher.unwrap_or(-1), &raw mut events, BATCH)
-            };
-            let mut index = 0;
-            while index < count {
-                // SAFETY: the kernel filled the first `count`.
-                let event = unsafe { events[index as usize].assume_init() };
-                index += 1;
-                let id = event.u64 as EndpointId;
-                let Some(endpoint) = self.endpoints.get(id) else { continue };
-                heard |= endpoint.is_outside;
-                if endpoint.pollers != 0 {
-                    model.wake(Key::POLLERS, !0, u32::MAX, Waker::Io);
-                }
-                model.wake(Key::endpoint(id), event.events, u32::MAX, Waker::Io);
-                self.endpoints[id].empty_at = u64::MAX;
-            }
-            if count < BATCH as isize {
-                return heard;
-            }
-        }
-    }
-
-    /// Waits in real time, for `timeout` or until a descriptor that a thread waits on is ready.
-    pub fn await_any(&mut self, timeout: u64) {
-        kernel::poll_one(
-            self.watcher.filter(|_| self.waiting != 0).unwrap_or(-1),
-            libc::POLLIN,
-            timeout,
-        );
-        self.touch();
     }
 
     pub(super) fn hand_back(&mut self) {

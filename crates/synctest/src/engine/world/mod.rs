@@ -6,14 +6,17 @@ mod classify;
 mod deferred;
 mod descriptors;
 mod files;
+mod numbers;
 mod outside;
+mod readiness;
 mod signals;
 mod sockets;
 mod traffic;
 
 pub use alarms::{Alarm, Bell};
-pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE, note_close, protect};
+pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE};
 pub use files::Inode;
+pub use numbers::{note_close, protect};
 pub use signals::{Caught, DELIVERY, signal_info};
 pub use sockets::{Protocol, Socket};
 
@@ -163,7 +166,7 @@ impl Surroundings for World {
             self.signals.collect(model);
         }
         if self.carrier.inbox.has_mail() {
-            self.carrier.inbox.deliver(model, &mut self.sharing);
+            self.carrier.inbox.deliver(model, &mut self.sharing.claims);
         }
         if self.descriptors.waiting != 0 {
             self.heard |= self.descriptors.collect(model);

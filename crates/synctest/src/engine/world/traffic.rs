@@ -87,7 +87,8 @@ impl Descriptors {
         let socket = self.socket(id);
         match socket.protocol {
             Protocol::Tcp if !is_outside && socket.no_delay.is_some() => {
-                if socket.unsettled.replace(0).is_none() {
+                let is_new = socket.unsettled.replace(0).is_none();
+                if is_new {
                     self.traffic.unsettled.push(id);
                 }
             }

@@ -1,0 +1,31 @@
+//! What every bubble of the process must know about descriptor numbers.
+
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+
+/// How often each descriptor number has been closed, by any thread of the process.
+static CLOSES: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
+
+#[inline(always)]
+pub fn closes(fd: i32) -> u32 {
+    CLOSES[fd as usize % CLOSES.len()].load(Relaxed)
+}
+
+/// Tells every bubble that what it knows about this number is about to be out of date.
+#[inline(always)]
+pub fn note_close(fd: i32) {
+    CLOSES[fd as usize % CLOSES.len()].store(closes(fd).wrapping_add(1), Relaxed);
+}
+
+/// The descriptors that the harness keeps for itself, or -1.
+static PROTECTED: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; _];
+
+/// Keeps the threads of any bubble from closing `fd`, as programs that close everything would.
+pub fn protect(fd: i32) {
+    let is_kept =
+        PROTECTED.iter().any(|slot| slot.compare_exchange(-1, fd, Relaxed, Relaxed).is_ok());
+    assert!(is_kept, "the harness keeps only a few descriptors");
+}
+
+pub fn protected() -> impl Iterator<Item = i32> {
+    PROTECTED.iter().map(|slot| slot.load(Relaxed))
+}
