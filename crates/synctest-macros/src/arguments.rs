@@ -4,16 +4,23 @@ use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Ident, Lit, LitBool, Token};
+use syn::{Attribute, Error, Ident, Lit, LitBool, Token};
 use synctest_options::Options;
 
 /// Which of its two expansions the attribute is in.
-#[derive(Clone, Copy)]
 pub enum Stage {
     /// Where the user wrote it.
     Written,
-    /// Behind the other attributes, one of which may have `registered` the test with libtest.
-    Last { registered: bool },
+    /// Behind the other attributes.
+    Last(Earlier),
+}
+
+/// What the attributes that expand earlier have done, which the function no longer shows.
+pub struct Earlier {
+    /// One of them has registered the test with libtest.
+    pub registered: bool,
+    /// These have put a lock around the body, where it excludes no other test's process.
+    pub locks: Vec<Attribute>,
 }
 
 /// The attribute's options, each checked by the code that reads it again when the test runs.
@@ -24,24 +31,23 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// The same options, for the attribute at `stage`.
-    pub fn at(&self, stage: Stage) -> TokenStream {
-        let stage = match stage {
-            Stage::Written => quote!(),
-            Stage::Last { registered } => quote!(@ #registered),
-        };
+    /// The same options, for the attribute's last expansion.
+    pub fn for_last(&self, Earlier { registered, locks }: &Earlier) -> TokenStream {
         let options = self.options.iter().map(|(name, text)| {
             let name = Ident::new(name, Span::call_site());
             quote!(#name = #text)
         });
-        quote!(#stage #(#options),*)
+        quote!(@ #registered #(#locks)* #(#options),*)
     }
 }
 
 impl Parse for Arguments {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let stage = match input.parse::<Option<Token![@]>>()? {
-            Some(_) => Stage::Last { registered: input.parse::<LitBool>()?.value },
+            Some(_) => Stage::Last(Earlier {
+                registered: input.parse::<LitBool>()?.value,
+                locks: input.call(Attribute::parse_outer)?,
+            }),
             None => Stage::Written,
         };
         let mut options: Vec<(String, String)> = Vec::new();

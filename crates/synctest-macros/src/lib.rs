@@ -8,7 +8,7 @@ mod arguments;
 mod function;
 mod neighbours;
 
-use arguments::{Arguments, Stage};
+use arguments::{Arguments, Earlier, Stage};
 use function::Function;
 use neighbours::Role;
 use proc_macro2::TokenStream;
@@ -22,9 +22,9 @@ pub fn test(
     let expand = || {
         let arguments: Arguments = syn::parse(arguments)?;
         let function: Function = syn::parse(item)?;
-        match arguments.stage {
+        match &arguments.stage {
             Stage::Written => Ok(move_last(&arguments, &function)),
-            Stage::Last { registered } => wrap(&arguments, &function, registered),
+            Stage::Last(earlier) => wrap(&arguments, &function, earlier),
         }
     };
     expand().unwrap_or_else(syn::Error::into_compile_error).into()
@@ -34,7 +34,8 @@ fn move_last(arguments: &Arguments, function: &Function) -> TokenStream {
     let ahead = neighbours::expanded_ahead();
     let registers = |role| matches!(role, Role::Test | Role::Framework);
     let registered = ahead.iter().chain(&function.attributes).map(Role::of).any(registers);
-    let arguments = arguments.at(Stage::Last { registered });
+    let locks = ahead.into_iter().filter(|attribute| Role::of(attribute) == Role::Lock).collect();
+    let arguments = arguments.for_last(&Earlier { registered, locks });
 
     let stays_outside = |role| matches!(role, Role::Test | Role::Lock);
     let (outside, inside): (Vec<_>, Vec<_>) =
@@ -48,25 +49,36 @@ fn move_last(arguments: &Arguments, function: &Function) -> TokenStream {
     }
 }
 
-fn wrap(arguments: &Arguments, function: &Function, registered: bool) -> syn::Result<TokenStream> {
+fn wrap(arguments: &Arguments, function: &Function, earlier: &Earlier) -> syn::Result<TokenStream> {
     function.check_no_parameters()?;
     let Function { attributes, visibility, name, definition, is_async, .. } = function;
     let has = |role| attributes.iter().any(|attribute| Role::of(attribute) == role);
 
     // `#[test]` refuses an async function, so nobody can have registered one.
-    let needs_test = !has(Role::Test) && (*is_async || !registered);
+    let needs_test = !has(Role::Test) && (*is_async || !earlier.registered);
     let register = needs_test.then(|| quote!(#[::core::prelude::v1::test]));
     let options = arguments.options.iter().map(|(name, text)| quote!((#name, #text)));
     let should_panic = function.should_panic()?;
     let call = if *is_async { quote!(::synctest::block_on(#name())) } else { quote!(#name()) };
+    let mut run = quote! {
+        ::synctest::__private::test(&[#(#options),*], #should_panic, || {
+            ::std::process::Termination::report(#call)
+        });
+    };
+    if let locks @ [_, ..] = &earlier.locks[..] {
+        // The process that runs the body takes them there, and must not hold them already.
+        run = quote! {
+            #(#locks)*
+            fn __locked() { #run }
+            if ::synctest::__private::runs_body() { #run } else { __locked() }
+        };
+    }
     let test = quote! {
         #(#attributes)*
         #register
         #visibility fn #name() {
             #definition
-            ::synctest::__private::test(&[#(#options),*], #should_panic, || {
-                ::std::process::Termination::report(#call)
-            });
+            #run
         }
     };
     Ok(if has(Role::Ignore) { test } else { quote!(::synctest::__where_supported! { #test }) })

@@ -144,8 +144,7 @@ pub use synctest_options::Clock;
 ///
 /// An `async fn` runs under [`block_on`], unless an attribute such as `#[tokio::test]` gives it a
 /// runtime. That attribute, rstest's and test-case's may stand before or after this one, and what
-/// they add runs inside the bubble. `#[serial]` must stand after it, because its lock works only
-/// in the process that the tests share.
+/// they add runs inside the bubble. `#[serial]` still excludes other tests, in either order.
 #[cfg(feature = "macros")]
 pub use synctest_macros::test;
 
@@ -162,9 +161,9 @@ macro_rules! __where_supported {
 /// What the attribute and the commands need. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::harness::test;
     #[cfg(supported)]
     pub use crate::harness::{addresses, ambient, libtest::die_with, repeat, search, trace};
+    pub use crate::harness::{runs_body, test};
     pub use crate::report::{Plain, Repeat, count};
     pub use synctest_options as options;
 }

@@ -53,6 +53,10 @@ pub mod harness {
     use std::process::ExitCode;
     use synctest_options::Options;
 
+    pub fn runs_body() -> bool {
+        false
+    }
+
     /// Reached with `--ignored`. To return is the only way to fail a test that should panic.
     pub fn test(_: &[(&str, &str)], should_panic: Option<Option<&str>>, _: fn() -> ExitCode) {
         assert!(should_panic.is_some(), "{REASON}");

@@ -72,8 +72,8 @@ fn a_process_that_keeps_the_output_open_holds_nothing_up() {
 /// Ends in the way that `ENDING` names.
 fn end() -> ExitCode {
     #[allow(unconditional_recursion)]
-    fn dive(depth: u64) -> u64 {
-        std::hint::black_box(dive(depth + 1)) + 1
+    fn dive() -> u64 {
+        std::hint::black_box(dive()) + 1
     }
     extern "C" fn abort() {
         std::process::abort()
@@ -89,7 +89,7 @@ fn end() -> ExitCode {
         "abort" => abort(),
         // SAFETY: the handler takes nothing and lives as long as the program.
         "abort at exit" => assert_eq!(unsafe { libc::atexit(abort) }, 0),
-        "overflow" => println!("{}", dive(0)),
+        "overflow" => println!("{}", dive()),
         "deadlock" => wait_for_nobody(),
         _ => {}
     }

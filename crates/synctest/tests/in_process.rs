@@ -34,6 +34,7 @@ fn options_reach_the_bubble() {
     let ticks = |clock| Bubble::new().clock(clock).run(|| Instant::now() != Instant::now());
     assert_eq!((ticks(Clock::Exact), ticks(Clock::Ticking)), (false, true));
     assert_eq!(Bubble::new().start(UNIX_EPOCH + HOUR).run(SystemTime::now), UNIX_EPOCH + HOUR);
+    assert_eq!(Bubble::new().start(UNIX_EPOCH - HOUR).run(SystemTime::now), UNIX_EPOCH - HOUR);
     let failure = Bubble::new().seed(9).time_limit(HOUR).try_run(|| thread::sleep(HOUR * 2));
     let failure = failure.unwrap_err();
     assert!(failure.is_limit() && failure.seed() == 9, "{failure}");
@@ -42,7 +43,7 @@ fn options_reach_the_bubble() {
 #[test]
 fn a_panic_keeps_its_payload() {
     let from_run = catch_unwind(|| run(|| std::panic::panic_any(7)));
-    let from_try_run = catch_unwind(|| Bubble::new().try_run(|| std::panic::panic_any(7)));
+    let from_try_run = catch_unwind(|| Bubble::new().try_run(|| std::panic::panic_any(7)).is_ok());
     assert_eq!(from_run.unwrap_err().downcast_ref(), Some(&7));
     assert_eq!(from_try_run.unwrap_err().downcast_ref(), Some(&7));
 }

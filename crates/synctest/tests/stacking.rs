@@ -242,6 +242,19 @@ mod serial {
     async fn second() {
         hold_the_file();
     }
+
+    #[serial_test::serial]
+    #[synctest::test(clock = "real")]
+    fn third() {
+        hold_the_file();
+    }
+
+    #[tokio::test]
+    #[serial_test::serial]
+    #[synctest::test(clock = "real")]
+    async fn fourth() {
+        hold_the_file();
+    }
 }
 
 fn listed(filter: &str) -> usize {
@@ -255,5 +268,5 @@ fn listed(filter: &str) -> usize {
 
 #[test]
 fn no_test_is_lost_or_doubled() {
-    assert_eq!((listed("once::"), listed("twice::"), listed("serial::")), (14, 24, 2));
+    assert_eq!((listed("once::"), listed("twice::"), listed("serial::")), (14, 24, 4));
 }

@@ -12,5 +12,5 @@ pub mod search;
 pub mod settings;
 pub mod trace;
 
-pub use attribute::test;
+pub use attribute::{runs_body, test};
 pub use in_process::{run, try_run};

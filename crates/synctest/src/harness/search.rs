@@ -15,6 +15,9 @@ const PROGRESS_PERIOD: Duration = Duration::from_millis(250);
 /// How long a test's search stays quiet at first, and then between lines.
 const QUIET: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(5));
 
+/// The most jobs that `SYNCTEST_JOBS` may ask for.
+const MOST_JOBS: u64 = 1024;
+
 /// A range of seeds to try. It wraps around after the largest seed.
 #[derive(Clone, Copy, Debug)]
 pub struct Search {
@@ -30,7 +33,11 @@ impl Search {
     /// A search with one job for each core, or as many as `SYNCTEST_JOBS` says.
     pub fn new(first: u64, count: u64) -> Result<Self, String> {
         let cores = || thread::available_parallelism().map_or(1, NonZero::get) as u64;
-        let jobs = read_variable("SYNCTEST_JOBS", parse::count)?.unwrap_or_else(cores);
+        let jobs = |text: &str| {
+            let jobs = parse::count(text).ok().filter(|&jobs| jobs <= MOST_JOBS);
+            jobs.ok_or_else(|| format!("expected a whole number from 1 to {MOST_JOBS}"))
+        };
+        let jobs = read_variable("SYNCTEST_JOBS", jobs)?.unwrap_or_else(cores);
         Ok(Self { first, count, jobs })
     }
 

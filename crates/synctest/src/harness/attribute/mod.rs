@@ -52,6 +52,11 @@ pub fn test(options: &[(&str, &str)], should_panic: ShouldPanic<'_>, body: fn() 
     verdict.deliver(should_panic);
 }
 
+/// Whether [`test`] would run the body in this process.
+pub fn runs_body() -> bool {
+    Task::received().is_some() || parent::under_debugger()
+}
+
 /// The test's options under the environment's, and the seed that the source gives.
 fn resolve(options: &[(&str, &str)]) -> Result<(Options, Option<u64>), String> {
     if engine::place() == Place::Bubble {

@@ -63,7 +63,7 @@ fn search(test: &Test<'_>, first: u64, count: u64) -> io::Result<(u64, Run)> {
 }
 
 /// Whether a debugger is attached. It would not follow a child, so no breakpoint would hit there.
-fn under_debugger() -> bool {
+pub fn under_debugger() -> bool {
     let tracer = || {
         let status = fs::read_to_string("/proc/self/status").ok()?;
         let pid = status.lines().find_map(|line| line.strip_prefix("TracerPid:"))?.trim();

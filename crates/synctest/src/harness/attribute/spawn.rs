@@ -98,6 +98,10 @@ impl Process {
         let mut command = libtest::this_program();
         command.args(libtest::select(test.name)).args(["--nocapture", "--test-threads=1"]);
         command.env(task::VARIABLE, task.encode()).stdout(Stdio::null()).stderr(stderr);
+        if matches!(work, Work::Serve(_)) && test.should_panic.is_some() {
+            // Every schedule panics, and a backtrace that nobody sees takes a hundred times longer.
+            command.env("RUST_BACKTRACE", "0");
+        }
         // SAFETY: `prepare` makes only system calls, which are safe between fork and exec.
         unsafe { command.pre_exec(move || prepare(&task)) };
         Ok(Self { child: command.spawn()?, verdict, output })
