@@ -53,6 +53,7 @@ pub mod harness {
     use std::process::ExitCode;
     use synctest_options::Options;
 
+    /// No process does.
     pub fn runs_body() -> bool {
         false
     }
