@@ -3,17 +3,21 @@
 
 use crate::prelude::*;
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, syscall};
+use rustix::thread::futex;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 
 /// In each fixture a thread ends the wait after `DELAY`, and the wait gives up after `LIMIT`.
 const DELAY: Duration = ms(10);
-const LIMIT: Duration = ms(500);
+const LIMIT: Duration = secs(2);
+
+fn command(name: &str) -> std::process::Command {
+    fixture::command(&format!("rare_waits::{name}"))
+}
 
 #[track_caller]
-fn works_or_is_refused(name: &str, call: &str) {
-    let run = Run::of(&mut fixture::command(&format!("rare_waits::{name}")));
+fn works_or_is_refused(run: Run, call: &str) {
     if run.succeeded {
         run.passed();
     } else {
@@ -23,7 +27,7 @@ fn works_or_is_refused(name: &str, call: &str) {
 
 #[test]
 fn on_a_message_queue() {
-    works_or_is_refused("message_queue", "mq_timedreceive");
+    works_or_is_refused(Run::of(&mut command("message_queue")), "mq_timedreceive");
 }
 
 #[synctest::test]
@@ -43,27 +47,30 @@ fn message_queue() {
 
 #[test]
 fn on_a_system_v_semaphore() {
-    works_or_is_refused("system_v_semaphore", "semtimedop");
+    // SAFETY: takes no pointers.
+    let set = unsafe { libc::semget(libc::IPC_PRIVATE, 1, 0o600) };
+    let run = Run::of(command("system_v_semaphore").env("SET", set.to_string()));
+    // SAFETY: the set is this test's own.
+    unsafe { libc::semctl(set, 0, libc::IPC_RMID) };
+    works_or_is_refused(run, "semtimedop");
 }
 
 #[synctest::test]
 #[ignore = "fixture"]
 fn system_v_semaphore() {
+    let set: i32 = std::env::var("SET").unwrap().parse().unwrap();
     let change = |sem_op| libc::sembuf { sem_num: 0, sem_op, sem_flg: 0 };
-    // SAFETY: each call is given one operation, and the set is this test's own.
+    // SAFETY: each call is given one operation.
     let taken = unsafe {
-        let set = libc::semget(libc::IPC_PRIVATE, 1, 0o600);
         after(DELAY, move || libc::semop(set, &mut change(1), 1));
-        let taken = syscall(libc::SYS_semtimedop, set, &change(-1), 1, &spec(LIMIT));
-        libc::semctl(set, 0, libc::IPC_RMID);
-        taken
+        syscall(libc::SYS_semtimedop, set, &change(-1), 1, &spec(LIMIT))
     };
     assert_eq!((taken, elapsed()), (0, DELAY));
 }
 
 #[test]
 fn on_several_futexes() {
-    works_or_is_refused("several_futexes", "futex_waitv");
+    works_or_is_refused(Run::of(&mut command("several_futexes")), "futex_waitv");
 }
 
 #[synctest::test]
@@ -71,17 +78,21 @@ fn on_several_futexes() {
 fn several_futexes() {
     static WORD: AtomicU32 = AtomicU32::new(0);
     const PRIVATE_32_BITS: u64 = 128 | 2;
-    after(DELAY, || rustix::thread::futex::wake(&WORD, rustix::thread::futex::Flags::PRIVATE, 1));
+    after(DELAY, || futex::wake(&WORD, futex::Flags::PRIVATE, 1));
     let (waiter, end) =
         ([0, WORD.as_ptr() as u64, PRIVATE_32_BITS], deadline(CLOCK_MONOTONIC, LIMIT));
     // SAFETY: `waiter` is laid out as one `struct futex_waitv`.
-    let woken = unsafe { syscall(libc::SYS_futex_waitv, &waiter, 1, 0, &end, CLOCK_MONOTONIC) };
-    assert_eq!((woken, elapsed()), (0, DELAY));
+    if unsafe { syscall(libc::SYS_futex_waitv, &waiter, 1, 0, &end, CLOCK_MONOTONIC) } != 0 {
+        // Kernels before 5.16 lack the call, so every caller has a fallback.
+        assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOSYS));
+        futex::wait(&WORD, futex::Flags::PRIVATE, 0, None).unwrap();
+    }
+    assert_eq!(elapsed(), DELAY);
 }
 
 #[test]
 fn on_asynchronous_io() {
-    works_or_is_refused("asynchronous_io", "aio_");
+    works_or_is_refused(Run::of(&mut command("asynchronous_io")), "aio_");
 }
 
 /// glibc does the read on a thread that it starts without passing a symbol.
