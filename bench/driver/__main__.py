@@ -50,7 +50,9 @@ def main() -> None:
     parser.add_argument(
         "words", nargs="*", metavar="WORD", help="only the rows whose TABLE/ROW has every word"
     )
-    parser.add_argument("--quick", action="store_true", help="one short run of each: rough figures")
+    parser.add_argument(
+        "--quick", action="store_true", help="shorter and fewer runs: rough figures"
+    )
     options = parser.parse_args()
 
     # The usual limit of 1,024 descriptors is too few for the growth rows.

@@ -73,7 +73,7 @@ def _clean_build_seconds(dependency: str, attribute: str) -> Figure:
         folder = Path(name)
         package = '[package]\nname = "user"\nedition = "2024"\n[lib]\npath = "lib.rs"\n'
         (folder / "Cargo.toml").write_text(f"{package}[dev-dependencies]\n{dependency}\n")
-        (folder / "lib.rs").write_text(f"#[{attribute}]\nfn empty() {{}}\n")
+        (folder / "lib.rs").write_text(f"#[cfg(test)]\n#[{attribute}]\nfn empty() {{}}\n")
         Program(("cargo", "fetch"), folder=folder).run()
         build = ("cargo", "test", "--no-run", "--offline", "--jobs=2", "--target-dir=target")
         return Program(build, folder=folder).run()[0]

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from .process import NoFigure, Program
 from .programs import Builder
@@ -45,21 +46,25 @@ class Timer:
 
     def best(self, run: Callable[[], float]) -> float:
         """The shortest of several runs, which is the one least disturbed."""
-        return min(run() for _ in range(1 if self.quick else 5))
+        return min(run() for _ in range(2 if self.quick else 5))
 
     def per_operation(self, run: Callable[[int], float], least: int = 1) -> float:
         """Nanoseconds that each operation past the first `least` adds to a run."""
         run(least)
-        fixed = self.best(lambda: run(least))
+        fixed = self.best(partial(run, least))
         enough = max(0.03, fixed / 2) if self.quick else max(0.25, 2 * fixed)
         ops = 4 * least
-        while (extra := run(ops) - fixed) < enough and ops < MOST_OPS:
+        while True:
+            extra = run(ops) - fixed
+            if extra >= enough or ops == MOST_OPS:
+                # A disturbed run looks long enough too, so only the best of several counts.
+                extra = min(extra, self.best(partial(run, ops)) - fixed)
+                if extra >= 0.7 * enough:
+                    return extra * 1e9 / (ops - least)
+                if ops == MOST_OPS:
+                    raise NoFigure("lost in noise")
             growth = 1.3 * enough / extra if extra > enough / 20 else 20
             ops = min(int(ops * growth) + 1, MOST_OPS)
-        extra = self.best(lambda: run(ops)) - fixed
-        if extra <= 0:
-            raise NoFigure("lost in noise")
-        return extra * 1e9 / (ops - least)
 
     def cost(self, builder: Builder, workload: Workload) -> Figure:
         """Nanoseconds for one operation of a workload. Tables that share a cell measure it once."""
