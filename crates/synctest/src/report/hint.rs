@@ -52,8 +52,8 @@ fn deadlock(activities: &[Activity]) -> &'static str {
         "Several threads wait for locks. Check that every thread takes them in the same order, \
          and that none holds one while it waits for something else."
     } else if lockers == 1 {
-        "The lock's holder is blocked too, or is this same thread. Look for a guard that lives \
-         across a wait, an `.await` or a second `lock()`."
+        "The lock's holder is blocked too, or is this same thread. Look for a lock that is held \
+         across a wait, or taken twice."
     } else if count(|a| matches!(a, Waiting(Wait::Once))) > 0 {
         "The initialiser is blocked, or needs the value that it is initialising."
     } else if count(|a| matches!(a, Sending)) > 0 {
