@@ -3,7 +3,7 @@
 use super::state::Engine;
 use crate::config::Clock;
 use crate::event::{EventKind, Hold};
-use crate::model::{Busy, NEVER, SECOND, Surroundings, Turn};
+use crate::model::{Busy, MILLISECOND, NEVER, SECOND, Surroundings, Turn};
 use crate::report::Cause;
 use crate::sys::kernel;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,6 +19,13 @@ const LONELY_CPU: u64 = 20 * SECOND;
 /// A loop that moves the clock this many times slower than it uses the CPU is a computation.
 const SLOWEST_LOOP: u64 = 100;
 
+/// On the ticking clock, the turns between two looks at the CPU time, and the CPU time that turns
+/// may take between two jumps before the clock keeps up with it.
+const STRIDE: u64 = 16;
+const FREE_CPU: u64 = 10 * MILLISECOND;
+/// A longer stride had a computation in it, which has an allowance of its own.
+const LONGEST_STRIDE: u64 = 10 * MILLISECOND;
+
 #[derive(Default)]
 pub struct Pace {
     /// All the turns so far, and the clock reads among them.
@@ -30,6 +37,17 @@ pub struct Pace {
     lonely: Option<Lonely>,
     /// The CPU time when the last round of a loop ended, and the progress then.
     round: (u64, u64),
+    stride: Stride,
+}
+
+/// How things stood at the last look at the CPU time.
+#[derive(Clone, Copy, Default)]
+struct Stride {
+    jumps: u64,
+    now: u64,
+    cpu: u64,
+    /// The CPU time at the first look since the last jump.
+    began: u64,
 }
 
 /// How things stood when a loop was first found with nothing to wait for.
@@ -104,13 +122,48 @@ impl Engine {
             return false;
         }
         let is_tick = matches!((turn, self.model.clock), (Turn::Read, Clock::Ticking));
-        let cost = if self.pace.followed_to.is_some() { is_tick as u64 } else { busy.cost };
+        let cost = match self.pace.followed_to {
+            Some(_) => is_tick as u64,
+            None if self.pace.turns.is_multiple_of(STRIDE) => busy.cost + self.lag_behind_cpu(),
+            None => busy.cost,
+        };
         let meets_deadline = cost >= self.model.headroom();
         if meets_deadline {
             self.await_deliveries();
         }
         self.advance(cost, if busy.is_loop { Some(EventKind::Busy) } else { None });
         meets_deadline
+    }
+
+    /// How much longer the last stride took than it was counted for. A turn of an unoptimised
+    /// runtime takes a hundred times its count, so without this a task that spins beside a sleep
+    /// is that much slower than on the real clock.
+    fn lag_behind_cpu(&mut self) -> u64 {
+        if self.model.clock != Clock::Ticking || self.must_replay() {
+            return 0;
+        }
+        let (last, cpu) = (self.pace.stride, cpu_time());
+        let (jumps, now) = (self.model.jumps, self.model.time.now);
+        let began = if last.jumps == jumps && last.began != 0 { last.began } else { cpu };
+        let (used, headroom) = (cpu - last.cpu, self.model.headroom());
+        let is_behind = cpu - began > FREE_CPU && used <= LONGEST_STRIDE && headroom != NEVER;
+        let lag =
+            if is_behind { self.side_by_side(used).saturating_sub(now - last.now) } else { 0 };
+        if lag != 0 {
+            self.real_time.unrepeatable.get_or_insert(Hold::BusyLoop);
+        }
+        self.pace.stride = Stride { jumps, now: now + lag.min(headroom), cpu, began };
+        lag
+    }
+
+    /// A run with real entropy cannot replay anyway, so its clock may follow the CPU sooner.
+    pub(super) fn must_replay(&self) -> bool {
+        self.config.entropy.is_some()
+    }
+
+    /// The real time that `cpu` takes on a machine with a core for each thread that can run.
+    pub(super) fn side_by_side(&self, cpu: u64) -> u64 {
+        cpu / (1 + self.model.runnable_count())
     }
 
     /// No deadline may come while something is on its way.

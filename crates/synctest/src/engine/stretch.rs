@@ -54,13 +54,14 @@ impl Engine {
         let used = if now.1 == before.1 && before.0 != 0 { now.0 - before.0 } else { 0 };
         self.stretch.slice =
             if (now.1, now.2) == (before.1, before.2) { self.stretch.slice + used } else { 0 };
-        let is_looping = self.model.is_looping();
+        let (is_looping, must_replay) = (self.model.is_looping(), self.must_replay());
         let thread = &mut self.model.threads[self.model.current];
         thread.computed += used;
         let (first_slice, allowance) = match self.model.clock {
             // A loop whose turns are so slow that counting them would never end it.
             Clock::Exact if is_looping => (500 * MILLISECOND, SECOND),
             Clock::Exact => (500 * MILLISECOND, 5 * SECOND),
+            Clock::Ticking if !must_replay => (SHORT_SLICE, 20 * MILLISECOND),
             Clock::Ticking => (50 * MILLISECOND, 250 * MILLISECOND),
             Clock::Real => (SHORT_SLICE, 0),
         };
@@ -81,6 +82,10 @@ impl Engine {
             self.real_time.unrepeatable.get_or_insert(Hold::Computation);
             match self.model.clock {
                 Clock::Real => self.catch_up(),
+                // Whoever sleeps is due at about the real time that it asked for.
+                Clock::Ticking if !self.model.has_blocked_on(Wait::Sleep) => {
+                    self.advance(self.side_by_side(used), Some(EventKind::RealTime))
+                }
                 _ => self.advance(used, Some(EventKind::RealTime)),
             }
         }
@@ -90,6 +95,7 @@ impl Engine {
     pub(super) fn preempt(&mut self) {
         self.real_time.unrepeatable.get_or_insert(Hold::Computation);
         (self.stretch.has_preempted, self.stretch.slice) = (true, 0);
+        self.model.threads[self.model.current].preempted_after = Some(self.model.jumps);
         self.model.record(EventKind::Preempted);
         self.step_aside();
     }

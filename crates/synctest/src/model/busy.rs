@@ -28,6 +28,11 @@ impl Turn {
     }
 }
 
+/// A thread's first readings after a wait are this far apart on the ticking clock, because programs
+/// often measure in whole microseconds.
+const TICK: u64 = 1_000;
+const FULL_TICKS: u64 = 256;
+
 const IDLE_CALLS: u64 = 98 << 10;
 const HAND_OFFS: u64 = 1 << 20;
 const TRANSFERS: u64 = 1 << 23;
@@ -76,6 +81,8 @@ impl Model {
         *count += 1;
         let is_loop = *count > allowed;
         let is_free = !is_loop && matches!(self.clock, Clock::Exact);
-        Busy { count: *count, is_loop, cost: if is_free { 0 } else { turn.cost() } }
+        let is_tick = matches!(turn, Turn::Read) && *count <= FULL_TICKS;
+        let cost = if is_tick { TICK } else { turn.cost() };
+        Busy { count: *count, is_loop, cost: if is_free { 0 } else { cost } }
     }
 }

@@ -40,6 +40,9 @@ pub struct Thread {
     pub(super) idle_calls: u64,
     /// The CPU time that it has been seen to use in that while.
     pub computed: u64,
+    /// How many jumps there had been when it was last preempted. Until the next, a wait does not
+    /// renew `computed`: it may only be waiting for a lock that another was preempted with.
+    pub preempted_after: Option<u64>,
 }
 
 /// Whether what a thread waits for can come about without a wake that the bubble sees.
@@ -148,6 +151,7 @@ impl Model {
             timed_out_at: NEVER,
             idle_calls: 0,
             computed: 0,
+            preempted_after: None,
         });
         self.next_number = self.next_number.wrapping_add(1);
         self.queues.admit(id);
@@ -194,7 +198,7 @@ impl Model {
         thread.state = State::Blocked;
         if !matches!(block.recheck, Recheck::Again) {
             (thread.wait, thread.since, thread.idle_calls) = (block.wait, now, 0);
-            if !matches!(block.wait, Wait::Spin) {
+            if !matches!(block.wait, Wait::Spin) && thread.preempted_after != Some(self.jumps) {
                 thread.computed = 0;
             }
             let kind = EventKind::Blocked(block.wait);
@@ -309,6 +313,10 @@ impl Model {
     #[inline(always)]
     pub fn has_runnable(&self) -> bool {
         self.runnable.len != 0
+    }
+
+    pub fn runnable_count(&self) -> u64 {
+        self.runnable.len.into()
     }
 
     /// Takes the next thread to run. There must be one.
