@@ -21,6 +21,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
+use synctest::__private::Plain;
 use synctest::__private::ambient::Status;
 use watchdog::Watchdog;
 
@@ -99,7 +100,7 @@ impl Launch<'_> {
         }
 
         let stopped = self.watch(&child, || {
-            screen::err(notices.read_new()?);
+            self.pass_on(&notices.read_new()?);
             match &mut streams {
                 Streams::Merged(sink) | Streams::Split(sink) => sink(&output.read_new()?),
                 _ => Ok(()),
@@ -140,6 +141,12 @@ impl Launch<'_> {
         }
         relay()?;
         Ok(stopped)
+    }
+
+    /// A bubble does not know which test it is around.
+    fn pass_on(&self, notices: &[u8]) {
+        let named = format!("synctest: {} ", Plain(self.name));
+        screen::err(String::from_utf8_lossy(notices).replace("synctest: a bubble ", &named));
     }
 
     fn is_search(&self) -> bool {

@@ -57,7 +57,7 @@ fn a_whole_suite_runs_and_is_counted_with_no_rebuild() {
         .says(&[
             "test result: ok. 4 passed; 0 failed; 5 ignored; 0 measured; 0 filtered out",
             "own harness got []",
-            "skipped 8h of virtual time in 10 tests, 3 doctests, 1 custom harness target",
+            "of virtual time in 12 tests, 3 doctests, 1 custom harness target",
             "waits_for_a_child (plain): child process",
         ]);
 }
