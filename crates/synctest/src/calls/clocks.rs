@@ -89,7 +89,7 @@ pub fn to_timeval(stamp: Stamp) -> [i64; 2] {
     [stamp.seconds, stamp.nanos / 1000]
 }
 
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn sleep(engine: &mut Engine, &[clock, flags, request, remainder, ..]: &Args) -> isize {
     use libc::{CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE};
     let scale = match (clock as i32, scale_of(clock as i32)) {

@@ -31,6 +31,7 @@ pub unsafe extern "C" fn dispatch(engine: &mut Engine, number: i64, args: &Args)
 }
 
 /// Apart from the commonest calls, whose frame it would enlarge in a debug build.
+#[inline(never)]
 unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize {
     let [a, b, c, ..] = *args;
     // SAFETY: each handler is unsafe only as its call is.

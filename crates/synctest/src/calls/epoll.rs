@@ -75,7 +75,7 @@ unsafe fn harvest(engine: &mut Engine, id: EndpointId, events: usize, most: usiz
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn wait(
     engine: &mut Engine,
     &[fd, events, most, ..]: &Args,

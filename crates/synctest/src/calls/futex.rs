@@ -66,7 +66,7 @@ pub unsafe fn take_over(engine: &mut Engine, args: &Args) -> isize {
 
 /// # Safety
 /// The call is sound with these arguments.
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize {
     let &[address, operation, value, _, _, mask] = args;
     if address == 0 || address & 3 != 0 {
@@ -118,6 +118,7 @@ unsafe fn deadline(engine: &mut Engine, operation: usize, timeout: usize) -> Opt
     }
 }
 
+#[inline(always)]
 unsafe fn wait(
     engine: &mut Engine,
     &[address, operation, expected, timeout, ..]: &Args,
@@ -161,6 +162,7 @@ fn wake(engine: &mut Engine, address: usize, operation: usize, most: usize, mask
     woken as isize
 }
 
+#[cold]
 unsafe fn rare_command(engine: &mut Engine, args: &Args) -> isize {
     let &[address, operation, most, second_most, second, operand] = args;
     // SAFETY: the first argument is an aligned word.

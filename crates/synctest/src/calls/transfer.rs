@@ -51,7 +51,7 @@ unsafe fn pieces<'a>(address: usize, count: usize) -> &'a [iovec] {
 }
 
 /// `read` and `write`.
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn buffer(
     engine: &mut Engine,
     direction: Direction,

@@ -19,6 +19,7 @@ pub fn is_valid(stamp: Stamp) -> bool {
 impl Engine {
     /// The result of a call that [`Waker::Signal`] ended. As signal(7) has it, only some calls
     /// restart after a handler with `SA_RESTART`, and none with a timeout.
+    #[cold]
     pub(super) fn interrupted(&mut self, may_restart: bool) -> isize {
         let (signals, id) = (&self.world.signals, self.model.current);
         let is_for_handler =

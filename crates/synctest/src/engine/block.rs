@@ -39,6 +39,7 @@ impl Engine {
         self.model.resume(block)
     }
 
+    #[cold]
     fn must_leave(&mut self, wait: Wait) -> bool {
         let id = self.model.current;
         self.world.signals.collect(&mut self.model);
@@ -103,16 +104,11 @@ impl Engine {
     }
 
     /// Runs other threads until it is the current one's turn again.
+    #[inline(always)]
     pub(super) fn schedule(&mut self) {
         loop {
-            while !self.model.has_runnable() {
-                let step = self.model.decide(&mut self.world);
-                if matches!(step, Step::Run) {
-                    break;
-                }
-                if let Err(cause) = self.take_real_time(step) {
-                    return self.fail(cause);
-                }
+            if !self.model.has_runnable() && !self.await_runnable() {
+                return;
             }
             let next = self.model.pick();
             if next == self.model.current {
@@ -121,6 +117,21 @@ impl Engine {
             self.switch(next);
             if matches!(self.errand, Errand::None) || !self.run_errands() {
                 return;
+            }
+        }
+    }
+
+    /// Follows the rule until a thread can run. Returns false only to a root whose bubble has failed.
+    #[inline(never)]
+    fn await_runnable(&mut self) -> bool {
+        loop {
+            let step = self.model.decide(&mut self.world);
+            if matches!(step, Step::Run) {
+                return true;
+            }
+            if let Err(cause) = self.take_real_time(step) {
+                self.fail(cause);
+                return false;
             }
         }
     }

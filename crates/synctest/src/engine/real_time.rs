@@ -47,6 +47,7 @@ impl RealTime {
 }
 
 impl Engine {
+    #[cold]
     pub(super) fn take_real_time(&mut self, step: Step) -> Result<(), Cause> {
         self.honour_claims();
         let progress = self.carrier.progress.load(Relaxed);

@@ -35,8 +35,6 @@ pub struct Sharing {
     brief: List<(Id, usize, Option<u64>)>,
     /// Static addresses that have been waited on for long (true), or woken from outside (false).
     is_own: Map<bool>,
-    /// The last address found not to be static.
-    plain: usize,
 }
 
 impl Sharing {
@@ -50,6 +48,7 @@ impl Sharing {
         if self.brief.is_empty() { None } else { self.age_brief_holds() }
     }
 
+    #[cold]
     fn age_brief_holds(&mut self) -> Option<Hold> {
         let now = kernel::real_now();
         for (_, address, since) in self.brief.iter_mut() {
@@ -75,15 +74,6 @@ impl Sharing {
             self.stranger_woken_at.take_if(|at| kernel::real_now() - *at >= STRANGER_REPLY);
         }
         self.culprit.is_some() || self.stranger_woken_at.is_some() || self.has_helpers()
-    }
-
-    #[inline(always)]
-    fn is_static(&mut self, address: usize) -> bool {
-        let is_static = address != self.plain && Objects::get().is_static(address);
-        if !is_static {
-            self.plain = address;
-        }
-        is_static
     }
 }
 
@@ -117,21 +107,26 @@ impl Engine {
     #[inline(always)]
     fn may_be_held_briefly(&mut self, block: &Block) -> bool {
         let address = block.key.0 as usize;
-        let has_yielded =
-            std::mem::replace(&mut self.threads.hosts[self.model.current].has_yielded, false);
-        let sharing = &mut self.world.sharing;
+        let host = &mut self.threads.hosts[self.model.current];
+        let has_yielded = host.has_yielded;
+        host.has_yielded = false;
         // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
         if matches!((block.wait, block.recheck), (Wait::Futex | Wait::Mutex, Recheck::Yes)) {
             return true;
         }
-        (sharing.is_static(address) || (has_yielded && is_on_own_stack(address)))
-            && sharing.is_own.get(address as u64) != Some(true)
+        let is_static = address != host.plain_address && Objects::get().is_static(address);
+        if !is_static {
+            host.plain_address = address;
+        }
+        (is_static || (has_yielded && is_on_own_stack(address)))
+            && self.world.sharing.is_own.get(address as u64) != Some(true)
     }
 
+    #[cold]
     fn woken_from_outside(&mut self, address: usize, is_too_late: bool) {
         self.world.heard = true;
         let sharing = &mut self.world.sharing;
-        if sharing.is_static(address) {
+        if Objects::get().is_static(address) {
             sharing.is_own.insert(address as u64, false);
         }
         if is_too_late && sharing.is_shared && sharing.helpers_seen_at.is_none() {
@@ -168,10 +163,11 @@ impl Engine {
         woken + strangers
     }
 
+    #[cold]
     fn woke_outside(&mut self, address: usize) {
         self.world.heard = true;
         let sharing = &mut self.world.sharing;
-        if sharing.has_helpers() || sharing.is_static(address) {
+        if sharing.has_helpers() || Objects::get().is_static(address) {
             return;
         }
         if sharing.is_shared {

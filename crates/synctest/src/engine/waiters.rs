@@ -121,6 +121,7 @@ impl Inbox {
         self.has_mail.load(Relaxed)
     }
 
+    #[cold]
     pub fn deliver(&self, model: &mut Model, claims: &mut List<libc::pthread_t>) {
         self.has_mail.swap(false, SeqCst);
         for slot in self.addresses.iter().filter(|slot| slot.load(SeqCst) != 0) {

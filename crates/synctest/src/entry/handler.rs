@@ -133,6 +133,7 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
         if !tls::slots().traps_counter {
             tls::slots().traps_counter = traps::trap_counter();
         }
+        engine.world.forget_closed_sockets();
         let result = match number {
             libc::SYS_futex => futex::take_over(engine, args),
             libc::SYS_openat => calls::open_fifo(engine, args),

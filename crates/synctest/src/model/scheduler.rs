@@ -71,6 +71,7 @@ impl Block {
         Self { wait, key, mask: !0, deadline, recheck: Recheck::No }
     }
 
+    #[inline(always)]
     pub const fn rechecked(self, recheck: bool) -> Self {
         Self { recheck: if recheck { Recheck::Yes } else { Recheck::No }, ..self }
     }
@@ -284,6 +285,7 @@ impl Model {
     }
 
     /// Lets each thread that blocked with a recheck look again.
+    #[cold]
     pub fn recheck(&mut self) {
         self.stirred = false;
         while !self.rechecks.is_empty() {

@@ -41,6 +41,8 @@ pub struct Host {
     pub is_claimed: bool,
     pub is_cancelled: bool,
     pub has_yielded: bool,
+    /// The last address that it waited on and that is not in static data.
+    pub plain_address: usize,
     /// Where it is in a call that the bubble cannot take over, and when it was first and last there.
     pub unseen_call: Option<(usize, u64, u64)>,
     /// A hash of the path that it last asked about.

@@ -100,6 +100,7 @@ impl World {
         }
     }
 
+    #[cold]
     pub fn ring_alarms(&mut self, model: &mut Model) {
         self.drop_orphaned_alarms(model);
         while !model.due_alarms.is_empty() {

@@ -52,6 +52,7 @@ fn is_running(child: i32) -> bool {
 }
 
 impl World {
+    #[cold]
     pub(super) fn child_hold(&mut self) -> Option<Hold> {
         let children = &mut self.children;
         while let Some(&child) = children.running.last() {

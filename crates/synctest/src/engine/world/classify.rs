@@ -3,6 +3,8 @@
 use super::World;
 use super::descriptors::{EndpointId, Kind};
 use super::files::Inode;
+use super::note_close;
+use crate::heap::List;
 use crate::sys::kernel::{self, raw};
 
 /// From the kernel's `devices.txt`.
@@ -25,6 +27,22 @@ impl World {
         }
     }
 
+    /// glibc opens and closes sockets of its own, as for a name lookup, without passing a symbol.
+    pub fn forget_closed_sockets(&mut self) {
+        let endpoints = self.descriptors.endpoints.iter().map(|(_, endpoint)| endpoint);
+        let has_gone =
+            |fd, inode| kernel::stat(fd, c"").is_none_or(|status| Inode::of(&status) != inode);
+        let gone: List<i32> = endpoints
+            .filter(|endpoint| endpoint.found_as.is_some_and(|inode| has_gone(endpoint.fd, inode)))
+            .map(|endpoint| endpoint.fd)
+            .collect();
+        for &fd in gone.iter() {
+            note_close(fd);
+            self.descriptors.forget(fd);
+        }
+    }
+
+    #[cold]
     fn classify(&mut self, fd: i32) -> Option<EndpointId> {
         let status = kernel::stat(fd, c"").filter(|_| fd >= 0)?;
         let (inode, device) = (Inode::of(&status), status.st_rdev);
@@ -32,7 +50,9 @@ impl World {
             libc::S_IFSOCK => {
                 self.children.discover();
                 let has_children = !self.children.is_empty();
-                return Some(self.descriptors.add_unknown_socket(fd, has_children));
+                let id = self.descriptors.add_unknown_socket(fd, has_children);
+                self.descriptors.endpoints[id].found_as = Some(inode);
+                return Some(id);
             }
             libc::S_IFIFO => Kind::Pipe(inode),
             libc::S_IFCHR if libc::major(device) == MEMORY_DEVICES => {

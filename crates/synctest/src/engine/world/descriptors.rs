@@ -61,6 +61,8 @@ pub struct Endpoint {
     /// The other end of a pipe or connection, while the bubble has that open.
     pub peer: Option<EndpointId>,
     pub has_file_lock: bool,
+    /// For a socket that the bubble did not see being made, what it was found to be.
+    pub found_as: Option<Inode>,
     /// The count of sharings when it was made.
     sharings: u32,
     /// For an epoll instance, the count of changes when it was last found to have no events.
@@ -158,6 +160,7 @@ impl Descriptors {
             polled_at: None,
             peer: None,
             has_file_lock: false,
+            found_as: None,
             sharings: self.sharings,
             empty_at: u64::MAX,
         });

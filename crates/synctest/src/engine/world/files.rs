@@ -56,6 +56,7 @@ impl Files {
         self.has_changes = true;
     }
 
+    #[cold]
     pub fn mark(&mut self, model: &Model) {
         if !std::mem::replace(&mut self.has_changes, self.has_streams) || self.began.is_none() {
             return;

@@ -113,6 +113,7 @@ impl World {
         self.polled = Some((hold, kernel::real_now() + POLL_HOLD));
     }
 
+    #[cold]
     pub(super) fn descriptor_hold(&mut self) -> Option<Hold> {
         let descriptors = &mut self.descriptors;
         for index in (0..descriptors.outside.len()).rev() {

@@ -26,6 +26,7 @@ impl Descriptors {
         self.endpoints[id].is_watched || self.start_watching(id)
     }
 
+    #[cold]
     fn start_watching(&mut self, id: EndpointId) -> bool {
         if self.watcher.is_none() {
             // SAFETY: takes no pointers.

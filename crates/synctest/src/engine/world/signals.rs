@@ -208,6 +208,7 @@ impl Signals {
     }
 
     /// Routes the signals that came while the engine was running.
+    #[cold]
     pub fn collect(&mut self, model: &mut Model) {
         while let Some(info) = self.carrier.caught.pop() {
             self.route(model, info);

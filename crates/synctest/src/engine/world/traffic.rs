@@ -97,6 +97,7 @@ impl Descriptors {
         }
     }
 
+    #[cold]
     pub(super) fn unsettle_streams(&mut self, progress: u64) {
         if std::mem::replace(&mut self.traffic.streams_seen_at, progress) != progress {
             (0..self.traffic.streams.len())
@@ -147,6 +148,7 @@ impl Descriptors {
     }
 
     /// Returns whether nothing is on its way any more.
+    #[cold]
     pub fn settle(&mut self) -> bool {
         self.admit_held(CLOSED, self.traffic.held.len());
         if std::mem::take(&mut self.traffic.needs_fence) {
