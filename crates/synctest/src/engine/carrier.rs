@@ -58,6 +58,8 @@ pub struct Carrier {
     pub(super) is_reporting: AtomicBool,
     /// Set when an unseen call keeps other threads from running.
     pub(super) wants_pokes: AtomicBool,
+    /// Set while the watchdog sends its signal.
+    pub(super) is_being_poked: AtomicBool,
     /// Set while a probe wants samples quickly.
     pub(super) sampling: AtomicBool,
     /// Set when a poke found the gate closed.
@@ -163,9 +165,12 @@ impl Carrier {
         super::watchdog::rouse();
     }
 
-    /// Takes it out again, once any poke has landed: only a thread in the bubble takes one.
+    /// Takes it out again. A poke that is on its way lands first, so that it interrupts no real call.
     pub(super) fn deactivate(&self) {
-        while self.state.compare_exchange(ACTIVE, IDLE, SeqCst, SeqCst).is_err() {
+        if self.state.swap(IDLE, SeqCst) == POKED {
+            while self.is_being_poked.load(SeqCst) {
+                std::thread::yield_now();
+            }
             std::thread::yield_now();
         }
         tls::slots().bubble = 0;

@@ -64,6 +64,11 @@ pub fn leave(engine: &'static mut Engine) {
     }
 }
 
+/// Opens the gate and does nothing else, for a thread that was interrupted inside libc.
+pub fn leave_at_once(engine: &'static mut Engine) {
+    engine.carrier.set_gate(true);
+}
+
 #[cold]
 fn attend() {
     let mut saved_mask = None;

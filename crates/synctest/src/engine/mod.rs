@@ -25,7 +25,9 @@ pub mod world;
 pub use carrier::{Blocked, Carrier};
 pub use counter::read_real as read_real_counter;
 pub use family::start_outside;
-pub use gate::{Place, elapsed, enter, leave, place, set_system_time, wait, with_engine};
+pub use gate::{
+    Place, elapsed, enter, leave, leave_at_once, place, set_system_time, wait, with_engine,
+};
 pub use lifecycle::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise};
 pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, without_traps};
 pub use state::{Engine, Process};

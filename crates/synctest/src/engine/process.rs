@@ -1,7 +1,7 @@
 //! What is done once for the process, and what a new process must not inherit.
 
 use super::carrier::Carrier;
-use super::gate::{enter, leave};
+use super::gate::{enter, leave, with_engine};
 use super::watchdog;
 use crate::heap;
 use crate::sys::objects::Objects;
@@ -29,8 +29,9 @@ pub fn is_first_copy() -> bool {
 }
 
 /// Takes the one thread of a forked child out of its parent's bubble.
-pub fn in_forked_child() {
-    // SAFETY: a bubble's thread forks with the gate closed.
+pub extern "C" fn in_forked_child() {
+    heap::recover_after_fork();
+    // SAFETY: no other thread is left to use the engine, and this one only reads its mask.
     if let Some(engine) = Carrier::current().map(|carrier| unsafe { carrier.engine() }) {
         kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
     }
@@ -41,33 +42,17 @@ pub fn in_forked_child() {
 
 pub fn prepare() {
     extern "C" fn before_fork() {
-        // A signal handler that entered the engine now might wait for this very lock.
-        if let Some(engine) = enter() {
-            engine.world.is_forking = true;
-            engine.world.before_child();
-        }
-        heap::lock_for_fork();
+        with_engine(|engine| engine.world.before_child());
     }
     extern "C" fn in_parent() {
-        heap::unlock_after_fork();
-        // SAFETY: the gate is closed, by `before_fork` or by the engine that forks.
-        if let Some(engine) = Carrier::current().map(|carrier| unsafe { carrier.engine() })
-            && std::mem::take(&mut engine.world.is_forking)
-        {
-            engine.world.children.discover();
-            leave(engine);
-        }
-    }
-    extern "C" fn in_child() {
-        heap::unlock_after_fork();
-        in_forked_child();
+        with_engine(|engine| engine.world.children.discover());
     }
     PREPARED.call_once(|| {
         arch::probe_cpu();
         Objects::get();
         actions::install();
         // SAFETY: the three are plain functions that live for ever.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_forked_child)) };
     });
 }
 

@@ -162,7 +162,9 @@ fn poke(carrier: &Carrier, blocked: Option<Blocked>) {
         return;
     }
     carrier.blocked.set(blocked);
+    carrier.is_being_poked.store(true, SeqCst);
     if carrier.state.compare_exchange(ACTIVE, POKED, SeqCst, SeqCst).is_ok() {
         kernel::queue_signal(carrier.thread_id(), &super::world::signal_info(POKE, POKE_CODE, 0));
     }
+    carrier.is_being_poked.store(false, SeqCst);
 }

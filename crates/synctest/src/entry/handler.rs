@@ -3,7 +3,10 @@
 use super::raw::by_number;
 use crate::calls::{self, FORWARD, futex, in_bubble};
 use crate::engine::world::DELIVERY;
-use crate::engine::{Blocked, Carrier, POKE_CODE, enter, leave, read_real_counter, with_engine};
+use crate::engine::{
+    Blocked, Carrier, Engine, POKE_CODE, enter, leave, leave_at_once, read_real_counter,
+    with_engine,
+};
 use crate::report::Cause;
 use crate::sys::actions::{self, POKE, bit};
 use crate::sys::arch::{Interrupted, SYSCALL_LENGTH};
@@ -90,8 +93,25 @@ fn counter_read(interrupted: &mut Interrupted<'_>) -> bool {
     true
 }
 
+/// Enters the engine from the middle of the program's code. Returns false if the gate is closed.
+fn interrupt(
+    interrupted: &mut Interrupted<'_>,
+    action: fn(&mut Engine, &mut Interrupted<'_>),
+) -> bool {
+    let Some(engine) = enter() else { return false };
+    if Objects::get().is_system_code(interrupted.pc()) {
+        action(engine, interrupted);
+        leave_at_once(engine);
+    } else {
+        actions::allow_pokes();
+        action(engine, interrupted);
+        leave(engine);
+    }
+    true
+}
+
 fn step(interrupted: &mut Interrupted<'_>) -> bool {
-    if with_engine(|engine| engine.look(interrupted)).is_none() {
+    if !interrupt(interrupted, Engine::look) {
         // It has stepped into the engine, so it makes calls after all.
         interrupted.set_stepping(false);
     }
@@ -102,9 +122,7 @@ fn poke(interrupted: &mut Interrupted<'_>) {
     let Some(carrier) = Carrier::current() else { return };
     match carrier.take_poke() {
         Some(Some(blocked)) => take_over(&blocked, interrupted),
-        Some(None) if with_engine(|engine| engine.poked(interrupted)).is_none() => {
-            carrier.miss_poke()
-        }
+        Some(None) if !interrupt(interrupted, Engine::poked) => carrier.miss_poke(),
         _ => {}
     }
 }
@@ -133,6 +151,7 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
         if !tls::slots().traps_counter {
             tls::slots().traps_counter = traps::trap_counter();
         }
+        actions::allow_pokes();
         engine.world.forget_closed_sockets();
         let result = match number {
             libc::SYS_futex => futex::take_over(engine, args),

@@ -95,7 +95,10 @@ replace! {
     fn pthread_rwlock_timedwrlock(lock, time) { or_real!(lock_rwlock(lock, Limit(CLOCK_REALTIME, time), true), real!()) }
     fn pthread_rwlock_clockrdlock(lock, clock, time) { or_real!(lock_rwlock(lock, Limit(clock as i32, time), false), real!()) }
     fn pthread_rwlock_clockwrlock(lock, clock, time) { or_real!(lock_rwlock(lock, Limit(clock as i32, time), true), real!()) }
-    fn pthread_rwlock_tryrdlock(lock) { tried(real!()) }
+    fn pthread_rwlock_tryrdlock(lock) {
+        let must_queue = with_engine(|engine| locks::must_readers_queue(engine, lock));
+        tried(if must_queue == Some(true) { EBUSY as isize } else { real!() })
+    }
     fn pthread_rwlock_trywrlock(lock) { tried(real!()) }
     fn pthread_rwlock_unlock(lock) { released(lock, u32::MAX, real!()) }
 

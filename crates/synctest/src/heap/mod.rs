@@ -11,5 +11,5 @@ mod slab;
 
 pub use list::List;
 pub use map::{Map, scatter};
-pub use private::{leak, lock_for_fork, reserve, unlock_after_fork};
+pub use private::{leak, recover_after_fork, reserve};
 pub use slab::Slab;

@@ -14,23 +14,23 @@ unsafe impl Sync for Arena {}
 static ARENA: Arena = Arena(UnsafeCell::new(Dlmalloc::new()));
 static LOCKED: AtomicBool = AtomicBool::new(false);
 
-/// Keeps other threads out of the arena, so that a forked child finds it whole.
-pub fn lock_for_fork() {
-    while LOCKED.swap(true, Ordering::Acquire) {
-        std::thread::yield_now();
+/// In a forked child, starts afresh if the fork caught another thread inside the arena. What the
+/// parent's bubbles allocated is never freed there.
+pub fn recover_after_fork() {
+    if LOCKED.load(Ordering::Acquire) {
+        // SAFETY: the caller is the process's only thread.
+        unsafe { ARENA.0.get().write(Dlmalloc::new()) };
+        LOCKED.store(false, Ordering::Release);
     }
 }
 
-/// Undoes [`lock_for_fork`], in the parent and in the child.
-pub fn unlock_after_fork() {
-    LOCKED.store(false, Ordering::Release);
-}
-
 fn with_arena<T>(action: impl FnOnce(&mut Dlmalloc) -> T) -> T {
-    lock_for_fork();
+    while LOCKED.swap(true, Ordering::Acquire) {
+        std::thread::yield_now();
+    }
     // SAFETY: the lock makes this the only reference.
     let result = action(unsafe { &mut *ARENA.0.get() });
-    unlock_after_fork();
+    LOCKED.store(false, Ordering::Release);
     result
 }
 

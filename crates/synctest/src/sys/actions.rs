@@ -75,7 +75,9 @@ impl Action {
         if RESERVED & bit(signal) != 0 {
             // A handler that switches threads must stay on its own thread's stack.
             // The one for a stack overflow cannot, so nothing may make it switch.
-            let (stack, mask) = if signal == SIGSEGV { (SA_ONSTACK, bit(POKE)) } else { (0, 0) };
+            let stack = if signal == SIGSEGV { SA_ONSTACK } else { 0 };
+            // A poke inside a handler could not tell what that handler has interrupted.
+            let mask = if signal == SIGSYS { 0 } else { bit(POKE) };
             Self { handler, flags: SA_SIGINFO | SA_NODEFER | SA_RESTART | stack, mask }
         } else if self.is_handled() {
             Self {
@@ -159,4 +161,11 @@ pub unsafe fn act(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
         // SAFETY: takes no pointers.
         unsafe { next!(raise(signal) -> i32) };
     }
+}
+
+/// Called by a handler that may switch threads, which must not run with pokes blocked.
+pub fn allow_pokes() {
+    let set = bit(POKE);
+    // SAFETY: the set is the kernel's 64 bits.
+    unsafe { super::kernel::raw!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const set, 0, 8) };
 }

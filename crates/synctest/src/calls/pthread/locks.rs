@@ -100,6 +100,16 @@ pub unsafe fn lock_mutex(engine: &mut Engine, mutex: usize, limit: Limit) -> isi
     }
 }
 
+/// Whether the lock prefers writers and has threads waiting, of which the first is then a writer.
+///
+/// # Safety
+/// `lock` is a `pthread_rwlock_t`.
+pub unsafe fn must_readers_queue(engine: &Engine, lock: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let kind = unsafe { field(lock, RWLOCK_KIND) };
+    kind == RWLOCK_PREFERS_WRITERS && engine.model.waiters(Key(lock as u64)).next().is_some()
+}
+
 /// # Safety
 /// The arguments are those of `pthread_rwlock_clockwrlock`.
 pub unsafe fn lock_rwlock(
@@ -115,12 +125,7 @@ pub unsafe fn lock_rwlock(
             true => next!(pthread_rwlock_trywrlock(lock) -> i32),
             false => next!(pthread_rwlock_tryrdlock(lock) -> i32),
         };
-        let prefers_writers = field(lock, RWLOCK_KIND) == RWLOCK_PREFERS_WRITERS;
-        let must_queue = std::cell::Cell::new(
-            !is_writer
-                && prefers_writers
-                && engine.model.waiters(Key(lock as u64)).next().is_some(),
-        );
+        let must_queue = std::cell::Cell::new(!is_writer && must_readers_queue(engine, lock));
         let attempt = || if must_queue.take() { EBUSY } else { attempt() };
         if !must_queue.get() {
             match attempt() {

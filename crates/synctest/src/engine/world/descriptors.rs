@@ -213,20 +213,24 @@ impl Descriptors {
         }
     }
 
-    /// Whether another process may keep the endpoint open once the bubble has closed it.
-    pub(super) fn may_live_on(&self, id: EndpointId) -> bool {
-        let endpoint = &self.endpoints[id];
-        let hangs_up = match endpoint.kind {
+    /// Whether the kernel tells the other end at once when the last descriptor of this one closes.
+    fn hangs_up(&self, id: EndpointId) -> bool {
+        match self.endpoints[id].kind {
             Kind::Socket(socket) => socket.is_stream && socket.protocol == Protocol::Unix,
             _ => true,
-        };
-        endpoint.sharings != self.sharings
-            && (hangs_up || self.may_have_sharers || self.has_passed_any)
+        }
+    }
+
+    /// Whether a child may keep the endpoint open once the bubble has closed it.
+    pub(super) fn may_live_on(&self, id: EndpointId) -> bool {
+        self.endpoints[id].sharings != self.sharings
+            && (self.hangs_up(id) || self.may_have_sharers || self.has_passed_any)
     }
 
     fn remove(&mut self, id: EndpointId) {
-        let may_live_on = self.may_live_on(id);
+        let (may_live_on, hangs_up) = (self.may_live_on(id), self.hangs_up(id));
         self.set_outside(id, false);
+        self.traffic.closing.retain(|&(other, _)| other != id);
         match self.endpoints[id].kind {
             Kind::Socket(_) => self.remove_socket(id),
             Kind::Timer(alarm) => self.orphaned_alarms.push(alarm),
@@ -240,6 +244,9 @@ impl Descriptors {
         if let Some(peer) = self.endpoints.remove(id).peer {
             self.endpoints[peer].peer = None;
             self.set_outside(peer, may_live_on);
+            if hangs_up && !may_live_on && self.traffic.has_strangers {
+                self.traffic.closing.push((peer, None));
+            }
         }
     }
 

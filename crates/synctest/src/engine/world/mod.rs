@@ -52,8 +52,6 @@ pub struct World {
     pub has_libc_threads: bool,
     /// Whether a bubble has started and not been released.
     pub is_live: bool,
-    /// Whether a fork handler closed the gate.
-    pub is_forking: bool,
 }
 
 impl World {
@@ -75,7 +73,6 @@ impl World {
             had_helpers: false,
             has_libc_threads: false,
             is_live: false,
-            is_forking: false,
         }
     }
 
@@ -91,6 +88,7 @@ impl World {
         self.patience = config.outside_patience.map_or(NEVER, nanoseconds);
         (self.heard, self.had_helpers, self.is_live) = (true, false, true);
         self.descriptors.sees_all_writes = self.carrier.traps_calls();
+        self.descriptors.traffic.has_strangers = self.sharing.is_shared;
     }
 
     /// Puts what outlives the bubble back in the kernel's hands.

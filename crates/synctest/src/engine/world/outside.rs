@@ -89,7 +89,7 @@ impl Descriptors {
     }
 
     /// Whether the other end has said all that it ever will.
-    fn is_spent(&self, id: EndpointId) -> bool {
+    pub(super) fn is_spent(&self, id: EndpointId) -> bool {
         use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLRDHUP};
         let endpoint = &self.endpoints[id];
         let ready = kernel::poll_one(endpoint.fd, POLLIN | POLLOUT | POLLRDHUP, 0);

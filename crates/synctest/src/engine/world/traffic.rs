@@ -17,6 +17,8 @@ use crate::sys::net::{self, Address, TcpInfo, state};
 const FULL_RECEIVER_PATIENCE: u64 = SECOND / 2;
 /// A socket that is unsettled for this long must have an end that the bubble does not know of.
 const SETTLING_PATIENCE: u64 = 30 * SECOND;
+/// A copy of a descriptor that lasts longer than this is not about to be closed by an exec.
+const EXEC_PATIENCE: u64 = SECOND;
 /// From `linux/tcp.h`; kernels before 6.15 ignore it. It shortens the wait after a drop.
 const TCP_RTO_MIN_US: i32 = 45;
 
@@ -37,6 +39,12 @@ pub struct Traffic {
     /// The sockets that stdio writes to, and the bubble's progress when they were last unsettled.
     pub streams: List<EndpointId>,
     streams_seen_at: u64,
+    /// Whether other tests may be starting children, each of which has a copy of every descriptor
+    /// until it execs.
+    pub has_strangers: bool,
+    /// The pipes and Unix streams whose other end has been closed, and since when they have been
+    /// seen not to hang up.
+    pub closing: List<(EndpointId, Option<u64>)>,
     /// Whether a packet has been sent that no socket keeps count of.
     pub needs_fence: bool,
     /// A UDP socket that is connected to itself.
@@ -46,7 +54,7 @@ pub struct Traffic {
 impl Traffic {
     #[inline(always)]
     pub fn is_unsettled(&self) -> bool {
-        self.needs_fence || !self.unsettled.is_empty()
+        self.needs_fence || !self.unsettled.is_empty() || !self.closing.is_empty()
     }
 
     pub(super) fn forget(&mut self, id: EndpointId, is_unsettled: bool) {
@@ -167,7 +175,16 @@ impl Descriptors {
             is_on_its_way && !is_lost
         });
         self.traffic.unsettled = unsettled;
-        self.traffic.unsettled.is_empty()
+        let mut closing = std::mem::take(&mut self.traffic.closing);
+        closing.iter_mut().for_each(|(_, since)| _ = since.get_or_insert(now));
+        closing.retain(|&(id, since)| {
+            let is_open = !self.is_spent(id);
+            let is_lost = is_open && since.is_some_and(|since| now - since > EXEC_PATIENCE);
+            self.set_outside(id, is_lost);
+            is_open && !is_lost
+        });
+        self.traffic.closing = closing;
+        !self.traffic.is_unsettled()
     }
 
     fn is_on_its_way(&mut self, id: EndpointId, waited: u64) -> bool {
