@@ -1,17 +1,17 @@
 //! A signal handler that counts, and signal masks.
 
 use crate::tools::*;
-use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-thread_local!(static CAUGHT: Cell<u32> = const { Cell::new(0) });
+thread_local!(static CAUGHT: AtomicU32 = const { AtomicU32::new(0) });
 
 extern "C" fn count(_: c_int) {
-    CAUGHT.set(CAUGHT.get() + 1);
+    CAUGHT.with(|count| count.fetch_add(1, SeqCst));
 }
 
 /// How many signals the calling thread has handled since it last asked.
 pub fn caught() -> u32 {
-    CAUGHT.take()
+    CAUGHT.with(|count| count.swap(0, SeqCst))
 }
 
 /// Counts `signal` in the thread that handles it.

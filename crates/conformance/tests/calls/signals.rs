@@ -105,6 +105,8 @@ unsafe fn details_reach_the_handler() {
 }
 
 unsafe fn handler_flags() {
+    /// glibc adds this flag for the kernel, and a bubble does not report it.
+    const SA_RESTORER: c_int = 0x0400_0000;
     static MASKED: AtomicBool = AtomicBool::new(false);
     unsafe extern "C" fn note(signal: c_int) {
         MASKED.store(is_masked(signal), SeqCst);
@@ -114,7 +116,10 @@ unsafe fn handler_flags() {
         let action = new::<sigaction>();
         call!(raise(SIGUSR1), sigaction(SIGUSR1, null(), action));
         see!(MASKED.load(SeqCst), is_masked(SIGUSR1));
-        see!((*action).sa_sigaction == note as *const () as usize, (*action).sa_flags);
+        see!(
+            (*action).sa_sigaction == note as *const () as usize,
+            (*action).sa_flags & !SA_RESTORER
+        );
     }
     see!(signal(SIGUSR2, SIG_IGN), signal(SIGUSR2, SIG_DFL));
 }

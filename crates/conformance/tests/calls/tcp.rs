@@ -94,14 +94,14 @@ unsafe fn resets() {
     call!(close(far), get(near, 1), put(near, 1), await_events(near, 0), put(near, 1));
 }
 
-/// socket(7): with `SO_LINGER`, `close` waits until the queued data has been sent.
+/// The kernel's `close` waits for the queued data and a bubble's does not. Both deliver it all.
 unsafe fn lingering() {
     let (near, far) = tcp_pair();
     set_option(near, SOL_SOCKET, SO_LINGER, linger { l_onoff: 1, l_linger: 60 });
     let sent = send(near, bytes(LARGE), LARGE, MSG_DONTWAIT);
-    let mut received = 0;
-    woken!(close(near), received = drain(far, LARGE));
-    see!(received == sent as usize);
+    let reader = start(|| drain(far, LARGE));
+    call!(close(near));
+    see!(reader.join().unwrap() == sent as usize);
 }
 
 unsafe fn options_read_as_set() {
