@@ -9,7 +9,7 @@ mod runners;
 pub use command_line::CommandLine;
 
 use crate::ledger;
-use crate::process::{self, SharedFile, signals};
+use crate::process::{self, SharedFile, signals, tree};
 use crate::screen;
 use crate::session::Session;
 use anyhow::{Context, Result};
@@ -41,6 +41,10 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     signals::end_descendants_on_interrupt()?;
     let child = process::tie(&mut cargo).spawn().context("cannot run cargo")?;
     let exit = reap_until(child.id())?;
+    if exit.signal().is_some() {
+        // Ctrl-C reaches cargo too, and its death may be seen first.
+        tree::kill_all();
+    }
     signals::pause_if_interrupted();
 
     let entries = ledger::parse(&ledger.read_new()?)?;

@@ -68,7 +68,7 @@ pub fn end_descendants_on_interrupt() -> io::Result<()> {
     Held::new(&interrupts.into_iter().filter(|&signal| !is_ignored(signal)).collect())?.listen(
         |info| {
             let _ending = ENDING.lock();
-            while tree::kill_descendants(getpid()) {}
+            tree::kill_all();
             let signal = info.ssi_signo.cast_signed();
             die_by(signal);
             std::process::exit(128 + signal)

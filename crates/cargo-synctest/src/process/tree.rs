@@ -47,9 +47,14 @@ fn family(root: Pid) -> Vec<Process> {
 }
 
 /// Kills the descendants of `root`, and says whether there were any.
-pub fn kill_descendants(root: Pid) -> bool {
+fn kill_descendants(root: Pid) -> bool {
     let living = family(root).into_iter().skip(1).filter(|process| !process.is_zombie);
     living.filter(|process| kill(process.pid, Signal::SIGKILL).is_ok()).count() > 0
+}
+
+/// Kills this process's descendants, and those that they start meanwhile.
+pub fn kill_all() {
+    while kill_descendants(Pid::this()) {}
 }
 
 /// Kills `root` and its descendants. It is stopped first, so that it sees none of them die.
