@@ -63,6 +63,11 @@ fn a_whole_suite_runs_and_is_counted_with_no_rebuild() {
 }
 
 #[test]
+fn patience_never_runs_out_on_the_attributes_own_process() {
+    cargo("synctest --outside-patience 1ns --test linked").seen().exits(0).says(&["skipped 3h"]);
+}
+
+#[test]
 fn the_output_is_libtests() {
     let lines = [
         "",

@@ -109,6 +109,14 @@ fn a_search_ends_with_a_command_that_repeats_its_failure() {
 }
 
 #[test]
+fn a_thread_that_is_left_over_fails_only_if_denied() {
+    let folder = folder();
+    let program = compile(&folder, "leak.c", &[]);
+    synctest_run(&[&program]).seen().exits(0);
+    synctest_run(&["--deny-leaks", &program]).seen().exits(101).says(&["sleeps"]);
+}
+
+#[test]
 fn a_deadlock_is_reported_and_traced() {
     let folder = folder();
     let (program, trace) = (compile(&folder, "threads.c", &[]), folder.path().join("a b.svg"));

@@ -2,11 +2,11 @@
 
 use super::environment::{Strings, Ticket};
 use super::status::Records;
-use super::{Ambient, end, program, totals};
+use super::{Ambient, end, identity, program, totals};
 use crate::engine;
 use crate::harness::addresses;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Calls `exec` with the environment that the new program should get, and returns the error
 /// number that it gives. `locate` names that program. In any process but the ambient bubble's own
@@ -22,12 +22,7 @@ pub unsafe fn carry_over(
     let Some(ambient) = Ambient::of_this_process() else { return exec(environment) };
     let Ambient { orders, config, .. } = ambient;
     let path = locate().filter(|path| program::is_executable(path));
-    if let Some(reason) = path.as_deref().and_then(|path| {
-        let unreachable = File::open(&orders.library).err().map(|error| {
-            format!("cannot run {path:?} on virtual time: the library is out of reach: {error}")
-        });
-        program::refusal(path).or(unreachable)
-    }) {
+    if let Some(reason) = path.as_deref().and_then(|path| ambient.refusal(path)) {
         end::refuse(&reason);
     }
 
@@ -46,4 +41,18 @@ pub unsafe fn carry_over(
     randomise(true);
     let _ = Records::default().with("resumed", "").append_to(&orders.status);
     error
+}
+
+impl Ambient {
+    fn refusal(&self, path: &Path) -> Option<String> {
+        // Capabilities may keep the library in reach until the exec drops them.
+        let obstacle = if identity() == self.identity {
+            File::open(&self.orders.library).err().map(|error| error.to_string())
+        } else {
+            Some("the process has changed its user or group".to_owned())
+        };
+        program::refusal(path).or(obstacle.map(|obstacle| {
+            format!("cannot run {path:?} on virtual time: the library is out of reach: {obstacle}")
+        }))
+    }
 }

@@ -29,6 +29,7 @@ use std::sync::OnceLock;
 /// What the process keeps about its ambient bubble.
 struct Ambient {
     pid: u32,
+    identity: [u32; 4],
     ticket: Ticket,
     orders: Orders,
     config: Config,
@@ -42,6 +43,12 @@ impl Ambient {
     fn of_this_process() -> Option<&'static Self> {
         AMBIENT.get().filter(|ambient| ambient.pid == std::process::id())
     }
+}
+
+/// The process's real and effective user and group.
+fn identity() -> [u32; 4] {
+    // SAFETY: these calls take nothing and cannot fail.
+    unsafe { [libc::getuid(), libc::geteuid(), libc::getgid(), libc::getegid()] }
 }
 
 /// The descriptor that takes notices past a command's capture of the program's output.

@@ -2,7 +2,7 @@
 
 use super::environment::{self, Ticket};
 use super::status::Records;
-use super::{AMBIENT, Ambient, Orders, end};
+use super::{AMBIENT, Ambient, Orders, end, identity};
 use crate::config::Config;
 use crate::engine;
 use crate::harness::{addresses, settings};
@@ -52,7 +52,7 @@ fn start(ticket: Ticket) -> Result<(), String> {
 
     let may_serve = !orders.is_test;
     let (pid, trace) = (std::process::id(), options.trace);
-    AMBIENT.get_or_init(|| Ambient { pid, ticket, orders, config, trace });
+    AMBIENT.get_or_init(|| Ambient { pid, identity: identity(), ticket, orders, config, trace });
     engine::adopt(&config, elapsed, may_serve, &end::fail);
     Ok(())
 }
