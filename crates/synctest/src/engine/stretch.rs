@@ -98,6 +98,8 @@ impl Engine {
         self.model.threads[self.model.current].preempted_after = Some(self.model.jumps);
         self.model.record(EventKind::Preempted);
         self.step_aside();
+        // The switches are not the thread's own progress, so its time until the next poke counts.
+        self.stretch.last = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
     }
 
     /// The watchdog found the current thread running, with no progress for a while.
