@@ -91,7 +91,8 @@ impl Engine {
     /// A signal handler may be on the alternate stack, which all the threads share.
     #[inline(always)]
     fn may_switch(&self) -> bool {
-        !self.is_evicting() && !self.carrier.is_on_alternate_stack()
+        let here = 0_u8;
+        !self.is_evicting() && !self.carrier.is_alternate_stack(&raw const here as usize)
     }
 
     /// Lets the other runnable threads go first.

@@ -60,8 +60,8 @@ pub struct Carrier {
     pub(super) wants_pokes: AtomicBool,
     /// Set while the watchdog sends its signal.
     pub(super) is_being_poked: AtomicBool,
-    /// Set while a probe wants samples quickly.
-    pub(super) sampling: AtomicBool,
+    /// The signal by which a probe wants samples, or zero.
+    pub(super) sampling_signal: AtomicI32,
     /// Set when a poke found the gate closed.
     pub(super) missed_poke: AtomicBool,
     /// Set once the bubble has run long enough to owe a notice.
@@ -186,9 +186,8 @@ impl Carrier {
     }
 
     #[inline(always)]
-    pub(super) fn is_on_alternate_stack(&self) -> bool {
-        let here = 0_u8;
-        (&raw const here as usize).wrapping_sub(self.alternate_stack) < ALTERNATE_STACK
+    pub fn is_alternate_stack(&self, address: usize) -> bool {
+        address.wrapping_sub(self.alternate_stack) < ALTERNATE_STACK
     }
 
     pub fn miss_poke(&self) {

@@ -50,7 +50,7 @@ fn start(config: &Config, process: Process, fatal: Option<Fatal<'static>>) -> &'
     }
     carrier.overdue.store(false, Relaxed);
     carrier.waiting.store(false, Relaxed);
-    carrier.sampling.store(false, Relaxed);
+    carrier.sampling_signal.store(0, Relaxed);
     carrier.generation.store(carrier.generation.load(Relaxed) + 1, Relaxed);
     carrier.activate();
     if !tls::slots().traps_counter {

@@ -11,6 +11,7 @@ mod family;
 mod gate;
 mod lifecycle;
 mod nested;
+mod probe;
 mod process;
 mod real_time;
 mod sharing;

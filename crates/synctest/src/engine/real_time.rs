@@ -71,6 +71,7 @@ impl Engine {
     pub(super) fn pause(&mut self, hold: Hold, limit: u64) -> u64 {
         let tick = (self.real_time.waited / 8).clamp(*TICKS.start(), *TICKS.end());
         let began = kernel::real_now();
+        self.carrier.sampling_signal.store(0, Relaxed);
         self.carrier.waiting.store(true, Relaxed);
         self.world.descriptors.await_any(tick.min(limit));
         self.carrier.waiting.store(false, Relaxed);

@@ -5,6 +5,7 @@ use super::busy::Pace;
 use super::carrier::Carrier;
 use super::counter::Counter;
 use super::lifecycle::Fatal;
+use super::probe::Probe;
 use super::real_time::RealTime;
 use super::stretch::Stretch;
 use super::threads::Threads;
@@ -46,6 +47,7 @@ pub struct Engine {
     pub(super) real_time: RealTime,
     pub(super) pace: Pace,
     pub(super) stretch: Stretch,
+    pub(super) probe: Probe,
     pub(super) counter: Counter,
     pub(super) entropy: Option<Xoshiro256PlusPlus>,
 }
@@ -67,6 +69,7 @@ impl Engine {
             real_time: RealTime::default(),
             pace: Pace::default(),
             stretch: Stretch::default(),
+            probe: Probe::default(),
             counter: Counter::default(),
             entropy: None,
         }

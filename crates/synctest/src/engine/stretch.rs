@@ -1,20 +1,17 @@
-//! Stretches with no calls, as the watchdog's pokes find them: spins and computations.
+//! Stretches with no calls, as the watchdog's pokes find them: when one is preempted, and when it
+//! moves the clock.
 
 use super::busy::cpu_time;
 use super::state::Engine;
 use super::watchdog::UNSEEN_LIMIT;
 use crate::config::Clock;
 use crate::event::{EventKind, Hold, Wait};
-use crate::model::{Block, Deadline, Id, Key, MILLISECOND, NEVER, Probe, Recheck, SECOND, Verdict};
-use crate::sys::arch::{CAN_STEP, Interrupted, RED_ZONE};
+use crate::model::{MILLISECOND, NEVER, SECOND};
+use crate::sys::arch::Interrupted;
+use crate::sys::kernel;
 use crate::sys::objects::Objects;
-use crate::sys::{kernel, traps};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How much of a thread's stack counts as its state.
-const STACK_WINDOW: usize = 768;
-/// A probe gives up after this many looks, if it cannot get out of libc.
-const MOST_LOOKS: u32 = 4_000;
 /// Once one preemption has cost the run its replay, threads take turns of this length.
 const SHORT_SLICE: u64 = 10 * MILLISECOND;
 
@@ -31,18 +28,6 @@ pub struct Stretch {
     /// The CPU time used since the last call or switch.
     slice: u64,
     has_preempted: bool,
-    probing: Option<Probing>,
-    probe: Probe,
-    can_step: Option<bool>,
-}
-
-#[derive(Clone, Copy)]
-struct Probing {
-    thread: Id,
-    looks: u32,
-    /// The spin that the thread was last parked in, if it has not been out of sight since.
-    parked_in: Option<u64>,
-    wants_preemption: bool,
 }
 
 impl Engine {
@@ -104,24 +89,20 @@ impl Engine {
 
     /// The watchdog found the current thread running, with no progress for a while.
     pub fn poked(&mut self, interrupted: &mut Interrupted<'_>) {
-        let thread = self.model.current;
-        let made_calls = self.stretch.last.2 != self.pace.turns;
+        if self.is_sampling() {
+            return self.look(interrupted);
+        }
+        let before = self.stretch.slice;
         let wants_preemption = self.is_preemption_due();
         if !Objects::get().is_system_code(interrupted.pc()) {
             self.notice_if_overdue(Hold::Computation);
         }
-        match &mut self.stretch.probing {
-            Some(probing) if probing.thread == thread && !made_calls => {
-                probing.wants_preemption |= wants_preemption;
-            }
-            _ if (made_calls || self.stretch.slice < SHORTEST_STRETCH) && !wants_preemption => {
-                return self.stop_probing(interrupted);
-            }
-            _ => {
-                self.start_probing(Probing { thread, looks: 0, parked_in: None, wants_preemption })
-            }
+        let used = self.stretch.slice.saturating_sub(before);
+        let is_probed = self.stretch.slice >= SHORTEST_STRETCH
+            && (self.is_being_probed(interrupted) || self.probe_if_due(used, interrupted));
+        if wants_preemption && !is_probed {
+            self.preempt_soon(interrupted);
         }
-        self.look(interrupted);
     }
 
     /// The current thread has spent a tick in a call that the bubble cannot take over, and will make
@@ -150,116 +131,4 @@ impl Engine {
         self.step_aside();
         now - since >= UNSEEN_LIMIT
     }
-
-    fn start_probing(&mut self, probing: Probing) {
-        self.stretch.probing = Some(probing);
-        self.stretch.probe.restart();
-    }
-
-    pub fn stop_probing(&mut self, interrupted: &mut Interrupted<'_>) {
-        self.stretch.probing = None;
-        self.carrier.sampling.store(false, Relaxed);
-        interrupted.set_stepping(false);
-    }
-
-    /// A debugger would take each step for a breakpoint, and valgrind ignores the flag.
-    fn can_step(&mut self) -> bool {
-        *self.stretch.can_step.get_or_insert_with(|| {
-            let mut buffer = [0; 512];
-            let status = kernel::read_proc(format_args!("thread-self/status"), &mut buffer);
-            CAN_STEP && !*traps::UNDER_VALGRIND && status.contains("TracerPid:\t0\n")
-        })
-    }
-
-    /// Takes one look at the thread under a probe, and arranges the next.
-    pub fn look(&mut self, interrupted: &mut Interrupted<'_>) {
-        let stepping = self.can_step();
-        let current = self.model.current;
-        let Some(probing) =
-            self.stretch.probing.as_mut().filter(|probing| probing.thread == current)
-        else {
-            return self.stop_probing(interrupted);
-        };
-        probing.looks += 1;
-        let probing = *probing;
-        let may_switch = !Objects::get().is_system_code(interrupted.pc());
-        if may_switch && probing.wants_preemption {
-            self.stop_probing(interrupted);
-            return self.preempt();
-        }
-        let verdict = self.stretch.probe.observe(
-            fingerprint(interrupted),
-            interrupted.condition_flags(),
-            stepping,
-        );
-        // A system call might block `SIGTRAP`, and the kernel would then kill the process.
-        if interrupted.is_at_syscall() || probing.looks > MOST_LOOKS {
-            return self.give_up_probing(interrupted);
-        }
-        match verdict {
-            Verdict::Working if !probing.wants_preemption => {
-                return self.give_up_probing(interrupted);
-            }
-            Verdict::Spinning(spin) if may_switch => {
-                self.stop_probing(interrupted);
-                self.park(
-                    probing.parked_in.is_some_and(|last| last == spin || !stepping),
-                    stepping,
-                );
-                if self.is_evicting() {
-                    return;
-                }
-                self.stretch.last.2 = self.pace.turns;
-                self.start_probing(Probing { looks: 0, parked_in: Some(spin), ..probing });
-            }
-            _ => {}
-        }
-        interrupted.set_stepping(stepping);
-        self.carrier.sampling.store(!stepping, Relaxed);
-    }
-
-    fn give_up_probing(&mut self, interrupted: &mut Interrupted<'_>) {
-        self.model.stir();
-        self.stop_probing(interrupted);
-    }
-
-    /// Blocks a spinning thread until something else has run.
-    fn park(&mut self, is_unchanged: bool, stepping: bool) {
-        self.notice_if_overdue(Hold::BusyLoop);
-        // Samples cannot show whether two spinning threads hand work to each other.
-        if !stepping && self.model.has_blocked_on(Wait::Spin) {
-            self.model.recheck();
-            return self.step_aside();
-        }
-        let recheck = if is_unchanged { Recheck::Again } else { Recheck::Yes };
-        self.block(&Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) });
-    }
-}
-
-/// A hash of the thread's registers and the top of its stack.
-fn fingerprint(interrupted: &Interrupted<'_>) -> u64 {
-    let pointer = interrupted.stack_pointer() & !7;
-    let page_end = (pointer | 0xFFF) + 1;
-    let mut end = pointer + STACK_WINDOW;
-    if end > page_end && !kernel::is_readable(page_end) {
-        end = page_end;
-    }
-    // SAFETY: the red zone is mapped, since a signal frame lies below it, and so is the rest.
-    let stack = unsafe {
-        std::slice::from_raw_parts(
-            (pointer - RED_ZONE) as *const u64,
-            (end - pointer + RED_ZONE) / 8,
-        )
-    };
-    let mut hash = 0_u64;
-    let [general, floating] = interrupted.registers();
-    for words in [general, floating, stack] {
-        let mut index = 0;
-        while index < words.len() {
-            let mixed = (hash ^ words[index]) as u128 * 0x9E37_79B9_7F4A_7C15;
-            hash = mixed as u64 ^ (mixed >> 64) as u64 ^ index as u64;
-            index += 1;
-        }
-    }
-    hash
 }

@@ -8,8 +8,8 @@ use crate::model::{MILLISECOND, NEVER, SECOND};
 use crate::sys::actions::POKE;
 use crate::sys::{kernel, lender, traps};
 use std::io::Write;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 
 /// The `si_code` of a poke. The kernel lets a process use any negative one on itself.
@@ -17,7 +17,7 @@ pub const POKE_CODE: i32 = -0x5E;
 pub const OVERDUE: Duration = Duration::from_secs(10);
 
 const TICK: u64 = MILLISECOND;
-const SAMPLING_TICK: u64 = 30_000;
+const SAMPLING_TICK: u64 = 20_000;
 const LONGEST_GAP: u64 = 16;
 /// How long a carrier may stay in calls that the bubble cannot take over.
 pub const UNSEEN_LIMIT: u64 = 3 * SECOND;
@@ -27,6 +27,7 @@ const ABSENT: u32 = 0;
 const AWAKE: u32 = 1;
 const ASLEEP: u32 = 2;
 
+static STACK: AtomicUsize = AtomicUsize::new(0);
 static STATE: AtomicU32 = AtomicU32::new(ABSENT);
 
 /// Time is counted in ticks, so that a process that a debugger has stopped uses none.
@@ -61,6 +62,12 @@ fn start() {
     }
 }
 
+/// The part of the watchdog's stack that it writes to.
+pub fn stack() -> std::ops::Range<usize> {
+    let frame = STACK.load(Relaxed);
+    frame.saturating_sub(32 << 10)..frame + 1024
+}
+
 pub fn forget() {
     STATE.store(ABSENT, SeqCst);
 }
@@ -69,10 +76,13 @@ extern "C" fn watch_all(_: usize) -> usize {
     traps::release_counter();
     // SAFETY: the name ends in NUL.
     unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_NAME, c"synctest".as_ptr()) };
+    // SAFETY: takes no pointers. The default slack is longer than a sampling tick.
+    unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_TIMERSLACK, 1_000) };
     let mut idle_ticks = 0;
+    STACK.store(&raw const idle_ticks as usize & !7, Relaxed);
     loop {
         let active = || Carrier::all().filter(|carrier| carrier.is_active());
-        let tick = if active().any(|carrier| carrier.sampling.load(Relaxed)) {
+        let tick = if active().any(|carrier| carrier.sampling_signal.load(Relaxed) != 0) {
             SAMPLING_TICK
         } else {
             TICK
@@ -119,12 +129,15 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
             || notes.stalled.is_multiple_of(500)
         {
             notes.blocked_at = place;
-            poke(carrier, Some(blocked));
+            poke(carrier, POKE, Some(blocked));
         }
-    } else if notes.stalled >= notes.next_poke || carrier.sampling.load(Relaxed) {
+    } else if let signal @ 1.. = carrier.sampling_signal.load(Relaxed) {
+        notes.stalled -= 1;
+        poke(carrier, signal, None);
+    } else if notes.stalled >= notes.next_poke {
         notes.next_poke = notes.stalled + notes.stalled.div_ceil(2).min(LONGEST_GAP);
         notes.blocked_at = (0, 0);
-        poke(carrier, None);
+        poke(carrier, POKE, None);
     }
 }
 
@@ -157,14 +170,18 @@ fn blocked_call(thread: i32) -> Option<Blocked> {
     Some(Blocked { number, args, pc: values.nth(1)?, is_stuck: false })
 }
 
-fn poke(carrier: &Carrier, blocked: Option<Blocked>) {
+fn poke(carrier: &Carrier, signal: i32, blocked: Option<Blocked>) {
     if carrier.state.load(SeqCst) != ACTIVE {
         return;
     }
     carrier.blocked.set(blocked);
     carrier.is_being_poked.store(true, SeqCst);
     if carrier.state.compare_exchange(ACTIVE, POKED, SeqCst, SeqCst).is_ok() {
-        kernel::queue_signal(carrier.thread_id(), &super::world::signal_info(POKE, POKE_CODE, 0));
+        send(carrier, signal);
     }
     carrier.is_being_poked.store(false, SeqCst);
+}
+
+pub fn send(carrier: &Carrier, signal: i32) {
+    kernel::queue_signal(carrier.thread_id(), &super::world::signal_info(signal, POKE_CODE, 0));
 }

@@ -32,6 +32,7 @@ pub unsafe extern "C-unwind" fn handle(
         (SIGSEGV, _) if traps::was_counter_trapped() && interrupted.is_counter_read(details) => {
             counter_read(&mut interrupted)
         }
+        (SIGSEGV, POKE_CODE) => sample(&mut interrupted),
         (SIGTRAP, libc::TRAP_TRACE) if mask.is_some() => step(&mut interrupted),
         (POKE, code) => {
             // The kernel merges a poke with the program's own signal of that number.
@@ -110,6 +111,19 @@ fn interrupt(
     true
 }
 
+/// On the alternate stack, where nothing may switch threads.
+fn sample(interrupted: &mut Interrupted<'_>) -> bool {
+    if let Some(carrier) = Carrier::current()
+        && carrier.take_poke().is_some()
+        && !carrier.is_alternate_stack(interrupted.stack_pointer())
+        && let Some(engine) = enter()
+    {
+        engine.look(interrupted);
+        leave_at_once(engine);
+    }
+    true
+}
+
 fn step(interrupted: &mut Interrupted<'_>) -> bool {
     if !interrupt(interrupted, Engine::look) {
         // It has stepped into the engine, so it makes calls after all.
@@ -123,7 +137,9 @@ fn poke(interrupted: &mut Interrupted<'_>) {
     match carrier.take_poke() {
         Some(Some(blocked)) => take_over(&blocked, interrupted),
         Some(None) if !interrupt(interrupted, Engine::poked) => carrier.miss_poke(),
-        _ => {}
+        Some(None) => {}
+        // A sample has found a spin, and sent this one itself.
+        None => _ = interrupt(interrupted, Engine::follow_sample),
     }
 }
 

@@ -6,10 +6,12 @@
 
 mod list;
 mod map;
+mod pages;
 mod private;
 mod slab;
 
 pub use list::List;
 pub use map::{Map, scatter};
+pub use pages::ranges;
 pub use private::{leak, recover_after_fork, reserve};
 pub use slab::Slab;

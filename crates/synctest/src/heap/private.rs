@@ -1,17 +1,18 @@
 //! The private heap: one `dlmalloc` arena behind a spin lock.
 
+use super::pages::Pages;
 use dlmalloc::Dlmalloc;
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-struct Arena(UnsafeCell<Dlmalloc>);
+struct Arena(UnsafeCell<Dlmalloc<Pages>>);
 
 // SAFETY: `with_arena` is the only way in, and it holds `LOCKED`.
 unsafe impl Sync for Arena {}
 
-static ARENA: Arena = Arena(UnsafeCell::new(Dlmalloc::new()));
+static ARENA: Arena = Arena(UnsafeCell::new(Dlmalloc::new_with_allocator(Pages)));
 static LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// In a forked child, starts afresh if the fork caught another thread inside the arena. What the
@@ -19,12 +20,12 @@ static LOCKED: AtomicBool = AtomicBool::new(false);
 pub fn recover_after_fork() {
     if LOCKED.load(Ordering::Acquire) {
         // SAFETY: the caller is the process's only thread.
-        unsafe { ARENA.0.get().write(Dlmalloc::new()) };
+        unsafe { ARENA.0.get().write(Dlmalloc::new_with_allocator(Pages)) };
         LOCKED.store(false, Ordering::Release);
     }
 }
 
-fn with_arena<T>(action: impl FnOnce(&mut Dlmalloc) -> T) -> T {
+fn with_arena<T>(action: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> T {
     while LOCKED.swap(true, Ordering::Acquire) {
         std::thread::yield_now();
     }

@@ -248,7 +248,7 @@ fn the_steps_of_the_rule_come_in_order() {
 #[test]
 fn a_probe_tells_a_spin_from_a_count() {
     let verdict = |state: fn(u64) -> u64| {
-        let mut probe = Probe::default();
+        let mut probe = ShortLoop::default();
         (0..)
             .map(|look| probe.observe(state(look), 0, true))
             .find(|verdict| *verdict != Verdict::Unsure)
@@ -258,4 +258,16 @@ fn a_probe_tells_a_spin_from_a_count() {
         verdict(|look| if look % 30 == 0 { look } else { look % 30 }),
         Some(Verdict::Working)
     );
+}
+
+#[test]
+fn samples_need_the_same_memory_to_find_a_spin() {
+    let verdict = |memory: fn(u64) -> u64| {
+        let mut probe = LongLoop::default();
+        (0..)
+            .map(|look| probe.observe(Some(look * look % 97), || Some(memory(look))))
+            .find(|verdict| *verdict != Verdict::Unsure)
+    };
+    assert!(matches!(verdict(|_| 7), Some(Verdict::Spinning(_))));
+    assert_eq!(verdict(|look| look), Some(Verdict::Working));
 }

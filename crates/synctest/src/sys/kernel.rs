@@ -139,16 +139,21 @@ pub fn stat(fd: i32, path: &CStr) -> Option<libc::stat> {
     }
 }
 
-/// The start of a small file under `/proc`, read without allocating. Empty if it cannot be read.
+/// The start of a file under `/proc`, read without allocating. Empty if it cannot be read.
 pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a str {
     let mut name = [0; 64];
     write!(&mut name[..63], "/proc/{path}").expect("paths under /proc are short");
     // SAFETY: the name ends in NUL, and the buffer is as long as stated.
     let length = unsafe {
         let fd = raw!(SYS_openat, libc::AT_FDCWD, name.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-        let length = raw!(SYS_read, fd, buffer.as_mut_ptr(), buffer.len());
+        let mut length = 0;
+        while let more @ 1.. =
+            raw!(SYS_read, fd, buffer[length..].as_mut_ptr(), buffer.len() - length)
+        {
+            length += more as usize;
+        }
         raw!(SYS_close, fd);
-        length.max(0) as usize
+        length
     };
     buffer[..length].utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }

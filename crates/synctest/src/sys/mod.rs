@@ -5,6 +5,7 @@ pub mod arch;
 pub mod destructors;
 pub mod kernel;
 pub mod lender;
+pub mod memory;
 pub mod net;
 pub mod next;
 pub mod objects;

@@ -138,6 +138,22 @@ pub fn reads_counter(code: &[u8]) -> bool {
         .any(|instruction| instruction & 31 != 17 && COUNTER_READS.contains(&(instruction & !31)))
 }
 
+/// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
+/// is as fast in a debug build.
+///
+/// # Safety
+/// The memory is readable.
+pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("2: ldr {word}, [{at}], 8", "eor {hash}, {hash}, {word}", "mul {hash}, {hash}, {odd}",
+            "ror {hash}, {hash}, 35", "cmp {at}, {end}", "b.lo 2b",
+            hash = inout(reg) hash, at = inout(reg) memory.start => _, end = in(reg) memory.end,
+            odd = in(reg) super::MIXER, word = out(reg) _, options(nostack, readonly));
+    }
+    hash
+}
+
 /// Machine code that jumps to `target` from anywhere: `ldr x16, 8; br x16`.
 pub fn far_jump(target: usize) -> [u8; 16] {
     (0xD61F_0200_5800_0050 | (target as u128) << 64).to_le_bytes()
@@ -182,6 +198,16 @@ impl Interrupted<'_> {
     fn instruction(&self) -> u32 {
         // SAFETY: callers know that the thread was fetching this instruction.
         unsafe { *(self.pc() as *const u32) }
+    }
+
+    /// Whether the thread is just back from a system call.
+    pub fn is_past_syscall(&self) -> bool {
+        // SAFETY: the word before is on the same page of code.
+        self.pc() % 4096 != 0 && unsafe { *((self.pc() - 4) as *const u32) } == SVC
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        false
     }
 
     pub fn is_at_syscall(&self) -> bool {

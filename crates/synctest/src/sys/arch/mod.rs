@@ -6,6 +6,9 @@ mod cpu;
 
 pub use cpu::*;
 
+/// An odd multiplier, so that no word is lost from a hash.
+const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+
 /// The six arguments of a system call.
 pub type Args = [usize; 6];
 

@@ -143,6 +143,21 @@ pub fn reads_counter(code: &[u8]) -> bool {
     })
 }
 
+/// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
+/// is as fast in a debug build.
+///
+/// # Safety
+/// The memory is readable.
+pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("2: xor {hash}, [{at}]", "imul {hash}, {odd}", "rol {hash}, 29", "add {at}, 8", "cmp {at}, {end}", "jb 2b",
+            hash = inout(reg) hash, at = inout(reg) memory.start => _, end = in(reg) memory.end,
+            odd = in(reg) super::MIXER, options(nostack, readonly));
+    }
+    hash
+}
+
 /// Machine code that jumps to `target` from anywhere.
 pub fn far_jump(target: usize) -> [u8; 16] {
     let mut code = [0xFF, 0x25, 2, 0, 0, 0, 0xCC, 0xCC, 0, 0, 0, 0, 0, 0, 0, 0];
@@ -193,6 +208,15 @@ impl Interrupted<'_> {
 
     pub fn is_at_syscall(&self) -> bool {
         self.is_at(&[0x0F, 0x05])
+    }
+
+    /// Whether the thread is just back from a system call, which leaves its return address in `rcx`.
+    pub fn is_past_syscall(&self) -> bool {
+        self.0.uc_mcontext.gregs[libc::REG_RCX as usize] as usize == self.pc()
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        self.0.uc_mcontext.gregs[libc::REG_EFL as usize] & TRAP_FLAG != 0
     }
 
     /// Whether this fault is a trapped `rdtsc` or `rdtscp`.
