@@ -4,7 +4,7 @@ use super::clocks::{from_timeval, to_timeval};
 use super::waiting::is_valid;
 use super::{give, given};
 use crate::engine::Engine;
-use crate::engine::world::{EndpointId, READABLE, WRITABLE};
+use crate::engine::world::{EndpointId, READABLE, TROUBLE, WRITABLE};
 use crate::event::{Wait, Waker};
 use crate::heap::List;
 use crate::model::{Block, Key, MILLISECOND, NEVER, Stamp, Turn};
@@ -75,7 +75,9 @@ fn await_any(
     let members: List<(EndpointId, u32)> =
         members.filter_map(|(fd, events)| Some((engine.world.endpoint(fd)?, events))).collect();
     if timeout == 0 {
-        members.iter().for_each(|&(id, _)| engine.world.descriptors.note_poll(id));
+        // To ask for no events, as std does at start-up, is only to check that a descriptor is open.
+        let wanted = members.iter().filter(|&&(_, events)| events != TROUBLE);
+        wanted.for_each(|&(id, _)| engine.world.descriptors.note_poll(id));
         engine.turn(Turn::Poll);
         return 0;
     }
@@ -123,7 +125,10 @@ pub unsafe fn poll(
         // SAFETY: the kernel has read the entries by the time that this runs.
         let entry = unsafe { *(entries as *const libc::pollfd).add(index) };
         let wants_room = entry.events & (libc::POLLOUT | libc::POLLWRNORM | libc::POLLWRBAND) != 0;
-        (entry.fd, if wants_room { READABLE | WRITABLE } else { READABLE })
+        match entry.events {
+            0 => (entry.fd, TROUBLE),
+            _ => (entry.fd, if wants_room { READABLE | WRITABLE } else { READABLE }),
+        }
     });
     // SAFETY: the caller's promise.
     unsafe {

@@ -25,7 +25,7 @@ pub(super) const ACTIVE: u8 = 2;
 /// Active, and the watchdog's signal is on its way.
 pub(super) const POKED: u8 = 3;
 
-const ALTERNATE_STACK: usize = 64 << 10;
+const ALTERNATE_STACK: usize = 128 << 10;
 
 static CARRIERS: AtomicPtr<Carrier> = AtomicPtr::new(null_mut());
 
@@ -60,6 +60,8 @@ pub struct Carrier {
     pub(super) wants_pokes: AtomicBool,
     /// Set while the watchdog sends its signal.
     pub(super) is_being_poked: AtomicBool,
+    /// Set while a thread that makes no calls takes turns with another.
+    pub(super) is_hurried: AtomicBool,
     /// The signal by which a probe wants samples, or zero.
     pub(super) sampling_signal: AtomicI32,
     /// Set when a poke found the gate closed.

@@ -245,7 +245,8 @@ impl Engine {
             self.step_aside();
         } else {
             let recheck = if is_unchanged { Recheck::Again } else { Recheck::Yes };
-            self.block(&Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) });
+            let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
+            self.while_away(|engine| _ = engine.block(&block));
         }
         if !self.is_evicting() {
             self.start_probing(probing.method, Some(spin), interrupted);

@@ -82,15 +82,28 @@ impl Engine {
         (self.stretch.has_preempted, self.stretch.slice) = (true, 0);
         self.model.threads[self.model.current].preempted_after = Some(self.model.jumps);
         self.model.record(EventKind::Preempted);
-        self.step_aside();
+        self.while_away(Self::step_aside);
         // The switches are not the thread's own progress, so its time until the next poke counts.
         self.stretch.last = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
+    }
+
+    /// Runs `leave`, by which a thread that makes no calls lets others run. If one of them then has
+    /// to wait for it again, they are taking turns, and the watchdog is to hurry the next switch.
+    pub(super) fn while_away(&mut self, leave: impl FnOnce(&mut Self)) {
+        let progress = self.carrier.progress.load(Relaxed);
+        leave(self);
+        let takes_turns = self.carrier.progress.load(Relaxed) != progress && !self.must_replay();
+        self.carrier.is_hurried.store(takes_turns, Relaxed);
     }
 
     /// The watchdog found the current thread running, with no progress for a while.
     pub fn poked(&mut self, interrupted: &mut Interrupted<'_>) {
         if self.is_sampling() {
             return self.look(interrupted);
+        }
+        if self.carrier.is_hurried.swap(false, Relaxed) && self.model.has_runnable() {
+            self.is_preemption_due();
+            return self.preempt_soon(interrupted);
         }
         let before = self.stretch.slice;
         let wants_preemption = self.is_preemption_due();

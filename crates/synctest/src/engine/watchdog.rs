@@ -21,6 +21,7 @@ const SAMPLING_TICK: u64 = 20_000;
 const LONGEST_GAP: u64 = 16;
 /// How long a carrier may stay in calls that the bubble cannot take over.
 pub const UNSEEN_LIMIT: u64 = 3 * SECOND;
+const TICKS_BEFORE_CALM: u64 = 50;
 const TICKS_BEFORE_SLEEP: u32 = 50;
 
 const ABSENT: u32 = 0;
@@ -39,6 +40,8 @@ pub struct Watch {
     /// Ticks since the last progress, and the one at which to poke next.
     stalled: u64,
     next_poke: u64,
+    /// Ticks in a row that have found progress.
+    calm: u64,
     /// The time blocked since the last progress, and where that was last.
     blocked: u64,
     blocked_at: (usize, usize),
@@ -82,7 +85,9 @@ extern "C" fn watch_all(_: usize) -> usize {
     STACK.store(&raw const idle_ticks as usize & !7, Relaxed);
     loop {
         let active = || Carrier::all().filter(|carrier| carrier.is_active());
-        let tick = if active().any(|carrier| carrier.sampling_signal.load(Relaxed) != 0) {
+        let tick = if active().any(|carrier| {
+            carrier.sampling_signal.load(Relaxed) != 0 || carrier.is_hurried.load(Relaxed)
+        }) {
             SAMPLING_TICK
         } else {
             TICK
@@ -114,10 +119,14 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
         carrier.overdue.store(true, Relaxed);
     }
     if is_new || notes.progress != progress || carrier.waiting.load(Relaxed) {
-        *notes = Watch { generation, age, progress, ..Watch::default() };
+        let calm = notes.calm + 1;
+        if calm.is_multiple_of(TICKS_BEFORE_CALM) {
+            carrier.is_hurried.store(false, Relaxed);
+        }
+        *notes = Watch { generation, age, progress, calm, ..Watch::default() };
         return;
     }
-    (notes.age, notes.stalled) = (age, notes.stalled + 1);
+    (notes.age, notes.stalled, notes.calm) = (age, notes.stalled + 1, 0);
     if let Some(mut blocked) = blocked_call(carrier.thread_id()) {
         notes.blocked += tick;
         blocked.is_stuck = notes.blocked >= UNSEEN_LIMIT;

@@ -13,9 +13,9 @@ use crate::sys::kernel::{self, raw};
 
 pub type EndpointId = u32;
 
-pub const READABLE: u32 = (libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLRDHUP | TROUBLE) as u32;
-pub const WRITABLE: u32 = (libc::EPOLLOUT | TROUBLE) as u32;
-const TROUBLE: i32 = libc::EPOLLERR | libc::EPOLLHUP;
+pub const READABLE: u32 = (libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLRDHUP) as u32 | TROUBLE;
+pub const WRITABLE: u32 = libc::EPOLLOUT as u32 | TROUBLE;
+pub const TROUBLE: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
 
 /// Hidden descriptors go past those that programs name, and below 64 if there is room: to grow the
 /// table of a process with threads takes the kernel milliseconds.

@@ -14,7 +14,7 @@ mod sockets;
 mod traffic;
 
 pub use alarms::{Alarm, Bell};
-pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE};
+pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, TROUBLE, WRITABLE};
 pub use files::Inode;
 pub use numbers::{note_close, protect};
 pub use signals::{Caught, DELIVERY, signal_info};

@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 /// The `si_errno` of a signal that has found its thread.
 pub const DELIVERY: i32 = 0x5379;
+/// A handler's calls go through the engine, so on a smaller stack it gets the carrier's instead.
+const SMALLEST_ALTERNATE_STACK: usize = 64 << 10;
 const UNBLOCKABLE: u64 = bit(libc::SIGKILL) | bit(libc::SIGSTOP) | bit(32) | bit(33);
 const FIRST_REAL_TIME_SIGNAL: i32 = 32;
 
@@ -324,7 +326,8 @@ impl Signals {
         let info = self.take(id, !self.threads[id].mask)?;
         let own = self.threads[id].alternate_stack;
         let uses_own = Action::of(info.si_signo).flags & libc::SA_ONSTACK != 0
-            && own.ss_flags & libc::SS_DISABLE == 0;
+            && own.ss_flags & libc::SS_DISABLE == 0
+            && own.ss_size >= SMALLEST_ALTERNATE_STACK;
         let (carrier, process) = (self.carrier.thread_id(), kernel::process_id());
         Some(Delivery { info, carrier, process, alternate_stack: uses_own.then_some(own) })
     }
