@@ -33,7 +33,10 @@ fn basics_work(command: impl Fn(&str) -> Command) {
 fn without_syscall_user_dispatch() {
     basics_work(|name| without(&[NO_DISPATCH], name));
     let run = Run::of(&mut without(&[NO_DISPATCH], "fixtures::inline_calls"));
-    run.failed().says(&["syscall user dispatch"]);
+    match cfg!(target_arch = "aarch64") {
+        true => run.passed(),
+        false => run.failed().says(&["syscall user dispatch"]),
+    };
 }
 
 #[test]

@@ -82,7 +82,8 @@ impl Engine {
                     let frequency = stated.unwrap_or_else(real_frequency);
                     (read_real().wrapping_sub(ticks(now, frequency)), frequency)
                 }
-                stated => (1 << 40, stated.unwrap_or(SECOND)),
+                // One tick a nanosecond leaves no rounding in a calibration.
+                _ => (1 << 40, arch::choose_frequency(SECOND)),
             });
         start.wrapping_add(ticks(now, frequency))
     }

@@ -51,6 +51,8 @@ pub fn prepare() {
         arch::probe_cpu();
         Objects::get();
         actions::install();
+        #[cfg(target_arch = "aarch64")]
+        crate::sys::detours::install();
         // SAFETY: the three are plain functions that live for ever.
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_forked_child)) };
     });

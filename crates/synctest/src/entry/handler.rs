@@ -9,7 +9,7 @@ use crate::engine::{
 };
 use crate::report::Cause;
 use crate::sys::actions::{self, POKE, bit};
-use crate::sys::arch::{Interrupted, SYSCALL_LENGTH};
+use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH};
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
 use crate::sys::{tls, traps, vdso};
@@ -28,7 +28,10 @@ pub unsafe extern "C-unwind" fn handle(
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
     let is_ours = match (signal, details.si_code) {
-        (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => inline_call(details, &mut interrupted),
+        (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {
+            // SAFETY: for this signal, the seventh `int` is the call's number.
+            inline_call(unsafe { *info.cast::<i32>().add(6) }, &mut interrupted)
+        }
         (SIGSEGV, _) if traps::was_counter_trapped() && interrupted.is_counter_read(details) => {
             counter_read(&mut interrupted)
         }
@@ -60,9 +63,18 @@ pub unsafe extern "C-unwind" fn handle(
     unsafe { *(&raw mut interrupted.0.uc_sigmask).cast() = now };
 }
 
-fn inline_call(details: &siginfo_t, interrupted: &mut Interrupted<'_>) -> bool {
-    // SAFETY: for this signal, the seventh `int` is the call's number.
-    let number = unsafe { *std::ptr::from_ref(details).cast::<i32>().add(6) };
+/// Serves a thread of a bubble that took a detour where it would otherwise have met a trap.
+#[cfg(target_arch = "aarch64")]
+pub extern "C-unwind" fn detour(mut interrupted: Interrupted<'_>) {
+    let errno = kernel::errno();
+    match interrupted.is_at_syscall() {
+        true => inline_call(interrupted.call_number(), &mut interrupted),
+        false => counter_read(&mut interrupted),
+    };
+    kernel::set_errno(errno);
+}
+
+fn inline_call(number: i32, interrupted: &mut Interrupted<'_>) -> bool {
     // SAFETY: the program has made this call, and answers for its arguments.
     *interrupted.result() = match unsafe { by_number(number.into(), &interrupted.args()) } {
         -1 => error(kernel::errno()),
@@ -161,7 +173,7 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
             engine.fail(Cause::Unsupported {
                 thread,
                 what: "an inline system call",
-                needs: "syscall user dispatch (Linux 5.11 on x86-64)",
+                needs: INLINE_CALLS_NEED,
             });
         }
         if !tls::slots().traps_counter {

@@ -24,6 +24,8 @@ use crate::sys::{actions, kernel};
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         actions::register(handler::handle);
+        #[cfg(target_arch = "aarch64")]
+        crate::sys::detours::register(handler::detour);
         clocks::redirect_vdso();
     }
     construct

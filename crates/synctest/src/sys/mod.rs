@@ -3,12 +3,15 @@
 pub mod actions;
 pub mod arch;
 pub mod destructors;
+#[cfg(target_arch = "aarch64")]
+pub mod detours;
 pub mod kernel;
 pub mod lender;
 pub mod memory;
 pub mod net;
 pub mod next;
 pub mod objects;
+mod patching;
 pub mod tls;
 pub mod traps;
 pub mod vdso;

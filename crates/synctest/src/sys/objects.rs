@@ -46,6 +46,18 @@ pub fn program_code() -> &'static [u8] {
     })
 }
 
+/// Calls `visit` with each readable segment of machine code, while it cannot be unloaded.
+#[cfg(target_arch = "aarch64")]
+pub fn for_each_code(mut visit: impl FnMut(&[u8])) {
+    for_each(&mut |info, headers| {
+        let readable = segments(info, headers, libc::PF_R);
+        for code in segments(info, headers, libc::PF_X).iter().filter(|c| readable.contains(c)) {
+            // SAFETY: the segment is readable, and the loader's lock keeps it mapped.
+            visit(unsafe { std::slice::from_raw_parts(code.start as *const u8, code.len()) });
+        }
+    });
+}
+
 /// The objects that were loaded when the first bubble started.
 pub struct Objects {
     pub libc_code: Range<usize>,

@@ -4,8 +4,8 @@
 //! and keeps serving glibc. Only its symbol table changes. Parsers insist that a symbol lies inside
 //! the image, so each now points at a jump, written over the notes that nothing reads at run time.
 
-use super::arch;
-use super::kernel::raw;
+use super::arch::{self, JUMP_LENGTH};
+use super::patching::Memory;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -49,13 +49,12 @@ unsafe fn patch(base: usize, functions: &[(&str, usize)]) -> Option<()> {
     let notes = segments.iter().find(|segment| segment.p_type == libc::PT_NOTE)?;
     let room =
         (notes.p_vaddr as usize).next_multiple_of(8)..(notes.p_vaddr + notes.p_memsz) as usize;
-    if room.len() < 16 * functions.len() {
+    if room.len() < JUMP_LENGTH * functions.len() {
         return None;
     }
     let memory = Memory::open()?;
-    for ((name, function), offset) in functions.iter().zip(room.step_by(16)) {
+    for ((name, function), offset) in functions.iter().zip(room.step_by(JUMP_LENGTH)) {
         memory.write(base + offset, &arch::far_jump(*function))?;
-        arch::publish_code(base + offset..base + offset + 16);
         for symbol in symbols {
             // SAFETY: names in the string table end in NUL.
             let full = unsafe { CStr::from_ptr((names + symbol.st_name as usize) as *const _) };
@@ -66,28 +65,4 @@ unsafe fn patch(base: usize, functions: &[(&str, usize)]) -> Option<()> {
         }
     }
     Some(())
-}
-
-/// The process's memory as a debugger writes it, which works on a sealed mapping too.
-struct Memory(i32);
-
-impl Memory {
-    fn open() -> Option<Self> {
-        let flags = libc::O_WRONLY | libc::O_CLOEXEC;
-        // SAFETY: the path ends in NUL.
-        let fd = unsafe { raw!(SYS_openat, libc::AT_FDCWD, c"/proc/self/mem".as_ptr(), flags) };
-        (fd >= 0).then(|| Self(fd as i32))
-    }
-
-    fn write(&self, address: usize, bytes: &[u8]) -> Option<()> {
-        // SAFETY: the bytes are as long as stated, and `patch` chose where they go.
-        let written = unsafe { raw!(SYS_pwrite64, self.0, bytes.as_ptr(), bytes.len(), address) };
-        (written == bytes.len() as isize).then_some(())
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        super::kernel::close(self.0);
-    }
 }

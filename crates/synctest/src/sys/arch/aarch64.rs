@@ -8,20 +8,48 @@
 //!
 //! The thread pointer is `tpidr_el0`.
 
+#[path = "aarch64/sites.rs"]
+mod sites;
+#[path = "aarch64/stub.rs"]
+mod stub;
+
+pub use sites::{bypasses, is_frequency_read, reads_counter};
+pub use stub::{BRANCH_REACH, Serve, Stub, branch};
+
 use super::{Args, Context, Interrupted};
+use sites::{OWN, REGISTER, SVC};
 use std::arch::{asm, naked_asm};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Whether user code can step through instructions one at a time.
 pub const CAN_STEP: bool = false;
 /// The bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 0;
 pub const SYSCALL_LENGTH: usize = 4;
+pub const JUMP_LENGTH: usize = 20;
+/// What it takes to catch an inline system call.
+pub const INLINE_CALLS_NEED: &str = "write access to /proc/self/mem, and code with unwind tables that was loaded before the first bubble";
 
-const SVC: u32 = 0xD400_0001;
-/// `mrs Xt, cntvct_el0` and `mrs Xt, cntvctss_el0`, with the register in the low five bits.
-const COUNTER_READS: [u32; 2] = [0xD53B_E040, 0xD53B_E0C0];
+/// The CPU's own, read early because the kernel traps it along with the counter.
+static FREQUENCY: AtomicU64 = AtomicU64::new(0);
+/// Whether the program has code that reads the frequency, which may have run before any bubble.
+static FREQUENCY_IS_KNOWN: AtomicBool = AtomicBool::new(false);
+/// The one that was last chosen for a bubble, which is what a trapped read gets.
+static SHOWN_FREQUENCY: AtomicU64 = AtomicU64::new(0);
 
-pub fn probe_cpu() {}
+pub fn probe_cpu() {
+    let frequency;
+    // SAFETY: Linux lets user code read the register, and the counter is not trapped yet.
+    unsafe {
+        asm!("mrs {}, cntfrq_el0", ".inst {}", out(reg) frequency, const OWN, options(nostack, nomem))
+    };
+    FREQUENCY.store(frequency, Relaxed);
+    SHOWN_FREQUENCY.store(frequency, Relaxed);
+}
+
+pub fn note_frequency_read() {
+    FREQUENCY_IS_KNOWN.store(true, Relaxed);
+}
 
 /// Returns the kernel's result, which is `-errno` on failure, and leaves `errno` alone.
 ///
@@ -32,9 +60,9 @@ pub unsafe fn syscall(number: i64, args: &Args) -> isize {
     let result;
     // SAFETY: the caller's promise, with the registers of syscall(2).
     unsafe {
-        asm!("svc 0", in("x8") number, inlateout("x0") args[0] => result, in("x1") args[1],
-            in("x2") args[2], in("x3") args[3], in("x4") args[4], in("x5") args[5],
-            options(nostack));
+        asm!("svc 0", ".inst {}", const OWN, in("x8") number, inlateout("x0") args[0] => result,
+            in("x1") args[1], in("x2") args[2], in("x3") args[3], in("x4") args[4],
+            in("x5") args[5], options(nostack));
     }
     result
 }
@@ -115,27 +143,18 @@ pub unsafe fn prepare(top: usize, entry: extern "C" fn() -> !, thread_pointer: u
     Context { stack_pointer: frame as usize, thread_pointer }
 }
 
-/// Compilers keep `x17` for last, so [`reads_counter`] can tell this read from the program's.
 pub fn read_counter() -> u64 {
     let ticks;
     // SAFETY: Linux lets user code read the register.
-    unsafe { asm!("isb", "mrs x17, cntvct_el0", out("x17") ticks, options(nostack)) };
+    unsafe {
+        asm!("isb", "mrs {}, cntvct_el0", ".inst {}", out(reg) ticks, const OWN, options(nostack));
+    }
     ticks
 }
 
 /// Ticks a second, if the CPU states it.
 pub fn counter_frequency() -> Option<u64> {
-    let frequency;
-    // SAFETY: Linux lets user code read the register.
-    unsafe { asm!("mrs {}, cntfrq_el0", out(reg) frequency, options(nostack, nomem)) };
-    Some(frequency)
-}
-
-/// Whether `code` reads the virtual counter.
-pub fn reads_counter(code: &[u8]) -> bool {
-    let mut instructions = code.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes));
-    instructions
-        .any(|instruction| instruction & 31 != 17 && COUNTER_READS.contains(&(instruction & !31)))
+    Some(FREQUENCY.load(Relaxed))
 }
 
 /// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
@@ -154,17 +173,18 @@ pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
     hash
 }
 
-/// Machine code that jumps to `target` from anywhere: `ldr x16, 8; br x16`.
-pub fn far_jump(target: usize) -> [u8; 16] {
-    (0xD61F_0200_5800_0050 | (target as u128) << 64).to_le_bytes()
+/// The rate for a bubble that has its process to itself: `wanted`, unless the program may know better.
+pub fn choose_frequency(wanted: u64) -> u64 {
+    if !FREQUENCY_IS_KNOWN.load(Relaxed) {
+        SHOWN_FREQUENCY.store(wanted, Relaxed);
+    }
+    SHOWN_FREQUENCY.load(Relaxed)
 }
 
-/// Makes newly written code visible to the CPU.
-pub fn publish_code(code: std::ops::Range<usize>) {
-    for at in code.step_by(4) {
-        // SAFETY: cache maintenance on mapped memory, which Linux allows in user code.
-        unsafe { asm!("dc cvau, {0}", "dsb ish", "ic ivau, {0}", "dsb ish", "isb", in(reg) at) };
-    }
+/// Machine code that jumps to `target` from anywhere: `bti c; ldr x16, . + 8; br x16`.
+pub fn far_jump(target: usize) -> [u8; JUMP_LENGTH] {
+    let words = [0xD503_245F, 0x5800_0050, 0xD61F_0200, target as u32, (target >> 32) as u32];
+    std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4])
 }
 
 impl Interrupted<'_> {
@@ -178,6 +198,11 @@ impl Interrupted<'_> {
 
     pub fn stack_pointer(&self) -> usize {
         self.0.uc_mcontext.sp as usize
+    }
+
+    /// The number of the system call that the thread is about to make.
+    pub fn call_number(&self) -> i32 {
+        self.0.uc_mcontext.regs[8] as i32
     }
 
     pub fn args(&mut self) -> Args {
@@ -214,15 +239,21 @@ impl Interrupted<'_> {
         self.instruction() == SVC
     }
 
-    /// Whether this fault is a trapped read of the virtual counter.
+    /// Whether this fault is a trapped read of the virtual counter or of its frequency.
     pub fn is_counter_read(&self, info: &libc::siginfo_t) -> bool {
-        info.si_code == libc::SI_KERNEL && COUNTER_READS.contains(&(self.instruction() & !31))
+        info.si_code == libc::SI_KERNEL
+            && (sites::is_counter_read(self.instruction()) || is_frequency_read(self.instruction()))
     }
 
     pub fn finish_counter_read(&mut self, ticks: u64) {
-        let register = self.instruction() as usize & 31;
+        let value = if is_frequency_read(self.instruction()) {
+            SHOWN_FREQUENCY.load(Relaxed)
+        } else {
+            ticks
+        };
+        let register = (self.instruction() & REGISTER) as usize;
         if let Some(register) = self.0.uc_mcontext.regs.get_mut(register) {
-            *register = ticks;
+            *register = value;
         }
         self.set_pc(self.pc() + 4);
     }

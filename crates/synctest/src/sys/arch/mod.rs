@@ -1,4 +1,4 @@
-//! What differs between CPUs. Each module offers the same items.
+//! What differs between CPUs. Each module offers the same items, and aarch64 also its detours'.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -21,6 +21,7 @@ pub struct Context {
 }
 
 /// The registers of interrupted code, as a signal handler gets them.
+#[repr(transparent)]
 pub struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
 
 /// Runs `action` with another thread's thread-local storage.

@@ -18,6 +18,9 @@ pub const CAN_STEP: bool = true;
 /// The bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
 pub const SYSCALL_LENGTH: usize = 2;
+pub const JUMP_LENGTH: usize = 16;
+/// What it takes to catch an inline system call.
+pub const INLINE_CALLS_NEED: &str = "syscall user dispatch (Linux 5.11 on x86-64)";
 
 const HWCAP2_FSGSBASE: u64 = 1 << 1;
 const ARCH_SET_FS: usize = 0x1002;
@@ -133,6 +136,11 @@ pub fn counter_frequency() -> Option<u64> {
     None
 }
 
+/// The rate for a bubble that has its process to itself. Programs must measure it, so any will do.
+pub fn choose_frequency(wanted: u64) -> u64 {
+    wanted
+}
+
 /// Whether `code` has an `rdtsc` as compilers emit it, followed by `shl rdx, 32` or a copy.
 pub fn reads_counter(code: &[u8]) -> bool {
     let patterns = [&[0x0F, 0x31, 0x48, 0xC1, 0xE2, 0x20_u8][..], &[0x0F, 0x31, 0x48, 0x89]];
@@ -159,14 +167,11 @@ pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
 }
 
 /// Machine code that jumps to `target` from anywhere.
-pub fn far_jump(target: usize) -> [u8; 16] {
+pub fn far_jump(target: usize) -> [u8; JUMP_LENGTH] {
     let mut code = [0xFF, 0x25, 2, 0, 0, 0, 0xCC, 0xCC, 0, 0, 0, 0, 0, 0, 0, 0];
     code[8..].copy_from_slice(&target.to_ne_bytes());
     code
 }
-
-/// Makes newly written code visible to the CPU, which x86-64 does unasked.
-pub fn publish_code(_code: std::ops::Range<usize>) {}
 
 impl Interrupted<'_> {
     fn register(&mut self, name: libc::c_int) -> &mut i64 {

@@ -1,0 +1,26 @@
+//! The process's memory as a debugger writes it, which works on code and on a sealed mapping.
+
+use super::kernel::raw;
+
+pub struct Memory(i32);
+
+impl Memory {
+    pub fn open() -> Option<Self> {
+        let flags = libc::O_WRONLY | libc::O_CLOEXEC;
+        // SAFETY: the path ends in NUL.
+        let fd = unsafe { raw!(SYS_openat, libc::AT_FDCWD, c"/proc/self/mem".as_ptr(), flags) };
+        (fd >= 0).then(|| Self(fd as i32))
+    }
+
+    pub fn write(&self, address: usize, bytes: &[u8]) -> Option<()> {
+        // SAFETY: the bytes are as long as stated, and callers write only to code and its tables.
+        let written = unsafe { raw!(SYS_pwrite64, self.0, bytes.as_ptr(), bytes.len(), address) };
+        (written == bytes.len() as isize).then_some(())
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        super::kernel::close(self.0);
+    }
+}
