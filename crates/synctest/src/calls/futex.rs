@@ -89,6 +89,7 @@ pub unsafe fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize 
                     value,
                     if command == FUTEX_WAKE { !0 } else { mask as u32 },
                 );
+                engine.give_way_after_spin();
                 engine.offer_switch();
                 woken
             }

@@ -90,7 +90,7 @@ impl Engine {
 
     /// A signal handler may be on the alternate stack, which all the threads share.
     #[inline(always)]
-    fn may_switch(&self) -> bool {
+    pub(super) fn may_switch(&self) -> bool {
         let here = 0_u8;
         !self.is_evicting() && !self.carrier.is_alternate_stack(&raw const here as usize)
     }

@@ -88,6 +88,7 @@ impl Engine {
 
     /// Takes the root out of the bubble, and gives back what the bubble took.
     fn stop(&mut self) {
+        self.probe.release();
         self.threads.release_spare_lenders();
         self.world.release(&self.model);
         self.carrier.deactivate();

@@ -8,19 +8,26 @@ use super::state::Engine;
 use super::watchdog;
 use crate::event::{Hold, Wait};
 use crate::heap::{self, List};
-use crate::model::{Block, Deadline, Id, Key, LongLoop, MILLISECOND, Recheck, ShortLoop, Verdict};
+use crate::model::{
+    Block, Deadline, Id, Key, LongLoop, MILLISECOND, ROOT, Recheck, ShortLoop, Spin, Verdict,
+};
 use crate::sys::actions::POKE;
 use crate::sys::arch::{self, CAN_STEP, Interrupted, RED_ZONE};
+use crate::sys::breakpoint::Breakpoint;
 use crate::sys::objects::Objects;
-use crate::sys::{kernel, memory, traps};
+use crate::sys::{kernel, memory, tls, traps};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How much of a thread's stack counts among its registers.
 const STACK_WINDOW: usize = 768;
 /// How far below the stack pointer signal handlers may have written.
 const HANDLERS_ROOM: usize = 64 << 10;
+/// A loop with more states than this is not a short one. The first holds where there is another way.
+const STATES_BEFORE_SAMPLING: u32 = 80;
+const MOST_STATES: u32 = 1_500;
 /// Stepping gives up after this many steps, if it cannot get out of libc.
-const MOST_STEPS: u32 = 4_000;
+const MOST_STEPS: u32 = 8_000;
 /// A thread that was found working is probed again after this much more CPU time, and then four
 /// times as much, so that probes cost a computation little.
 const GAPS: std::ops::RangeInclusive<u64> = 4 * MILLISECOND..=1000 * MILLISECOND;
@@ -42,9 +49,9 @@ struct Probing {
     /// The turns and the progress at its start. A call ends it.
     calls: (u64, u64),
     /// The spin that the thread was last parked in, if it has not been out of sight since.
-    parked_in: Option<u64>,
+    parked_in: Option<Spin>,
     /// The spin that a sample has found it in, and where.
-    found: Option<(u64, usize)>,
+    found: Option<(Spin, usize)>,
 }
 
 #[derive(Default)]
@@ -53,7 +60,13 @@ pub struct Probe {
     short: ShortLoop,
     long: LongLoop,
     scratch: memory::Scratch,
+    /// The threads that are parked in a spin: their state, and where their handler's frames lie.
+    parked: List<(Id, u64, Range<usize>)>,
     is_traced: Option<bool>,
+    /// Takes the samples at one place, where they repeat far sooner, and whether it has taken one
+    /// since the last poke.
+    breakpoint: Option<(Breakpoint, bool)>,
+    lacks_breakpoints: bool,
 }
 
 /// When a thread is next to be probed.
@@ -63,6 +76,14 @@ pub struct Schedule {
     left: u64,
     gap: u64,
     jumps: u64,
+}
+
+impl Probe {
+    pub fn release(&mut self) {
+        if self.is_traced.is_some() {
+            *self = Self::default();
+        }
+    }
 }
 
 impl Engine {
@@ -127,17 +148,15 @@ impl Engine {
     fn start_probing(
         &mut self,
         method: Method,
-        parked_in: Option<u64>,
+        parked_in: Option<Spin>,
         interrupted: &mut Interrupted<'_>,
     ) {
         let (thread, calls) = (self.model.current, self.calls());
         self.probe.probing =
             Some(Probing { thread, method, steps: 0, calls, parked_in, found: None });
-        self.probe.short.restart();
-        let resumed = parked_in.filter(|_| method == Method::SampleWithMemory);
-        let resumed = resumed
-            .and_then(|state| Some((state, memory_digest(&mut self.probe.scratch, interrupted)?)));
-        self.probe.long.restart(resumed);
+        let most_states = if self.can_see_memory() { STATES_BEFORE_SAMPLING } else { MOST_STATES };
+        self.probe.short.restart(most_states);
+        self.probe.long.restart(parked_in.map(|spin| spin.state));
         // Samples are taken on the alternate stack, so that they leave nothing on the thread's own.
         let signal = match method {
             Method::StepOut | Method::Step => 0,
@@ -147,10 +166,29 @@ impl Engine {
         self.carrier.sampling_signal.store(signal, Relaxed);
         // A system call might block `SIGTRAP`, and the kernel would then kill the process.
         interrupted.set_stepping(signal == 0 && !interrupted.is_at_syscall());
+        self.probe.breakpoint = None;
+        if method == Method::SampleWithMemory {
+            self.set_breakpoint(interrupted.pc());
+        }
+    }
+
+    fn set_breakpoint(&mut self, pc: usize) {
+        let probe = &mut self.probe;
+        if probe.breakpoint.is_none()
+            && !probe.lacks_breakpoints
+            && !Objects::get().is_system_code(pc)
+        {
+            probe.breakpoint = Breakpoint::at(pc).map(|breakpoint| (breakpoint, true));
+            probe.lacks_breakpoints = probe.breakpoint.is_none();
+            if probe.breakpoint.is_some() {
+                probe.long.narrow();
+                self.carrier.sampling_signal.store(0, Relaxed);
+            }
+        }
     }
 
     pub fn stop_probing(&mut self, interrupted: &mut Interrupted<'_>) {
-        self.probe.probing = None;
+        (self.probe.probing, self.probe.breakpoint) = (None, None);
         self.carrier.sampling_signal.store(0, Relaxed);
         interrupted.set_stepping(false);
     }
@@ -165,7 +203,11 @@ impl Engine {
         if let Some((spin, _)) = probing.found.take().filter(|&(_, at)| at == pc) {
             return self.park(probing, spin, interrupted);
         }
-        let Probe { short, long, scratch, .. } = &mut self.probe;
+        if method == Method::SampleWithMemory {
+            self.set_breakpoint(pc);
+        }
+        let Probe { short, long, scratch, breakpoint, parked, .. } = &mut self.probe;
+        breakpoint.iter_mut().for_each(|(_, is_live)| *is_live = true);
         let verdict = match method {
             Method::StepOut if may_switch => return self.preempt_soon(interrupted),
             _ if probing.steps > MOST_STEPS
@@ -180,10 +222,16 @@ impl Engine {
                 interrupted.condition_flags(),
                 method == Method::Step,
             ),
-            Method::SampleWithMemory => long
-                .observe(may_switch.then(|| fingerprint(interrupted)), || {
-                    memory_digest(scratch, interrupted)
-                }),
+            Method::SampleWithMemory => {
+                long.observe(may_switch.then(|| fingerprint(interrupted)), || {
+                    memory_digest(
+                        scratch,
+                        parked,
+                        self.threads.hosts[ROOT].context.thread_pointer,
+                        interrupted,
+                    )
+                })
+            }
         };
         probing.steps += 1;
         match verdict {
@@ -193,7 +241,7 @@ impl Engine {
             }
             Verdict::Working => self.give_up_probing(method, interrupted),
             // A poke lands before the next instruction, and on the thread's own stack.
-            Verdict::Spinning(spin) if method == Method::SampleWithMemory => {
+            Verdict::Spinning(spin) if !self.may_switch() && !self.is_evicting() => {
                 self.probe.probing = Some(Probing { found: Some((spin, pc)), ..probing });
                 watchdog::send(self.carrier, POKE);
             }
@@ -203,9 +251,25 @@ impl Engine {
     }
 
     /// Whether the current thread is still being stepped or sampled.
-    pub(super) fn is_being_probed(&self, interrupted: &Interrupted<'_>) -> bool {
+    pub(super) fn is_being_probed(&mut self, interrupted: &Interrupted<'_>) -> bool {
+        let is_live =
+            self.probe.breakpoint.as_mut().is_some_and(|(_, is_live)| std::mem::take(is_live));
         self.probing().is_some()
-            && (interrupted.is_stepping() || self.carrier.sampling_signal.load(Relaxed) != 0)
+            && (is_live
+                || interrupted.is_stepping()
+                || self.carrier.sampling_signal.load(Relaxed) != 0)
+    }
+
+    /// Called when the current thread has woken another. If it was parked in a spin, it may have been
+    /// holding a lock there, and would take it again before the other could.
+    #[inline(always)]
+    pub fn give_way_after_spin(&mut self) {
+        if matches!(self.probe.probing, Some(Probing { parked_in: Some(_), .. }))
+            && self.probing().is_some()
+        {
+            (self.probe.probing, self.probe.breakpoint) = (None, None);
+            self.while_away(Self::step_aside);
+        }
     }
 
     pub fn follow_sample(&mut self, interrupted: &mut Interrupted<'_>) {
@@ -231,14 +295,17 @@ impl Engine {
     }
 
     /// Blocks a spinning thread until something else has run, and then watches what it does.
-    fn park(&mut self, probing: Probing, spin: u64, interrupted: &mut Interrupted<'_>) {
+    fn park(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
         self.stop_probing(interrupted);
         self.notice_if_overdue(Hold::BusyLoop);
         self.threads.hosts[probing.thread].probes = Schedule::default();
-        let is_unchanged = probing.parked_in.is_some_and(|last| match probing.method {
-            Method::SampleWithMemory => self.probe.long.is_as_resumed(),
-            method => last == spin || method == Method::Sample,
-        });
+        let is_unchanged = probing
+            .parked_in
+            .is_some_and(|last| last.whole == spin.whole || probing.method == Method::Sample);
+        // Threads that keep rousing each other from their spins are a computation like any other.
+        if !is_unchanged {
+            self.is_preemption_due();
+        }
         if probing.method == Method::Sample && self.model.has_blocked_on(Wait::Spin) {
             // Samples alone cannot show whether two spinning threads hand work to each other.
             self.model.recheck();
@@ -246,7 +313,9 @@ impl Engine {
         } else {
             let recheck = if is_unchanged { Recheck::Again } else { Recheck::Yes };
             let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
+            self.probe.parked.push((probing.thread, spin.state, dead_stack(interrupted)));
             self.while_away(|engine| _ = engine.block(&block));
+            self.probe.parked.retain(|(thread, ..)| *thread != probing.thread);
         }
         if !self.is_evicting() {
             self.start_probing(probing.method, Some(spin), interrupted);
@@ -272,12 +341,27 @@ fn fingerprint(interrupted: &Interrupted<'_>) -> u64 {
     parts.into_iter().fold(0, |hash, words| unsafe { arch::mix(hash, words) })
 }
 
-/// A digest of the program's memory, without what synctest itself keeps changing.
-fn memory_digest(scratch: &mut memory::Scratch, interrupted: &Interrupted<'_>) -> Option<u64> {
-    let dead = (interrupted.stack_pointer() & !7) - RED_ZONE;
-    let mut excluded: List<_> =
-        heap::ranges().chain([dead - HANDLERS_ROOM..dead, watchdog::stack()]).collect();
+/// A digest of the program's memory, without what synctest and the kernel keep changing. `root` is
+/// the root's thread pointer.
+fn memory_digest(
+    scratch: &mut memory::Scratch,
+    parked: &[(Id, u64, Range<usize>)],
+    root: usize,
+    interrupted: &Interrupted<'_>,
+) -> Option<u64> {
+    let others = parked.iter().map(|(.., dead)| dead.clone());
+    let mut excluded: List<_> = heap::ranges()
+        .chain([dead_stack(interrupted), tls::kernel_area(root)])
+        .chain(others)
+        .chain(watchdog::own_memory())
+        .collect();
     excluded.sort_unstable_by_key(|range| range.start);
     // SAFETY: the bubble has the process to itself, and its other threads are stopped.
-    unsafe { memory::digest(scratch, &excluded) }
+    let digest = unsafe { memory::digest(scratch, &excluded) }?;
+    Some(parked.iter().fold(digest, |digest, (_, state, _)| digest ^ state))
+}
+
+fn dead_stack(interrupted: &Interrupted<'_>) -> Range<usize> {
+    let end = (interrupted.stack_pointer() & !7) - RED_ZONE;
+    end - HANDLERS_ROOM..end
 }

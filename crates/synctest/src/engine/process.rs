@@ -50,6 +50,7 @@ pub fn prepare() {
     PREPARED.call_once(|| {
         arch::probe_cpu();
         Objects::get();
+        tls::find_kernel_area();
         actions::install();
         #[cfg(target_arch = "aarch64")]
         crate::sys::detours::install();

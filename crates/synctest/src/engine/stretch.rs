@@ -80,20 +80,25 @@ impl Engine {
     pub(super) fn preempt(&mut self) {
         self.real_time.unrepeatable.get_or_insert(Hold::Computation);
         (self.stretch.has_preempted, self.stretch.slice) = (true, 0);
-        self.model.threads[self.model.current].preempted_after = Some(self.model.jumps);
         self.model.record(EventKind::Preempted);
         self.while_away(Self::step_aside);
-        // The switches are not the thread's own progress, so its time until the next poke counts.
-        self.stretch.last = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
     }
 
     /// Runs `leave`, by which a thread that makes no calls lets others run. If one of them then has
     /// to wait for it again, they are taking turns, and the watchdog is to hurry the next switch.
     pub(super) fn while_away(&mut self, leave: impl FnOnce(&mut Self)) {
-        let progress = self.carrier.progress.load(Relaxed);
+        let (id, progress, jumps) =
+            (self.model.current, self.carrier.progress.load(Relaxed), self.model.jumps);
+        self.model.threads[id].preempted_after = Some(jumps);
         leave(self);
-        let takes_turns = self.carrier.progress.load(Relaxed) != progress && !self.must_replay();
-        self.carrier.is_hurried.store(takes_turns, Relaxed);
+        if self.model.jumps != jumps {
+            self.model.threads[id].computed = 0;
+        }
+        // The switches are not the thread's own progress, so its time until the next poke counts.
+        self.stretch.last = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
+        self.carrier
+            .is_hurried
+            .store(self.stretch.last.1 != progress && !self.must_replay(), Relaxed);
     }
 
     /// The watchdog found the current thread running, with no progress for a while.
@@ -101,7 +106,11 @@ impl Engine {
         if self.is_sampling() {
             return self.look(interrupted);
         }
-        if self.carrier.is_hurried.swap(false, Relaxed) && self.model.has_runnable() {
+        let is_under_probe = self.is_being_probed(interrupted);
+        if self.carrier.is_hurried.swap(false, Relaxed)
+            && self.model.has_runnable()
+            && !is_under_probe
+        {
             self.is_preemption_due();
             return self.preempt_soon(interrupted);
         }
@@ -111,8 +120,8 @@ impl Engine {
             self.notice_if_overdue(Hold::Computation);
         }
         let used = self.stretch.slice.saturating_sub(before);
-        let is_probed = self.stretch.slice >= SHORTEST_STRETCH
-            && (self.is_being_probed(interrupted) || self.probe_if_due(used, interrupted));
+        let is_probed = is_under_probe
+            || (self.stretch.slice >= SHORTEST_STRETCH && self.probe_if_due(used, interrupted));
         if wants_preemption && !is_probed {
             self.preempt_soon(interrupted);
         }

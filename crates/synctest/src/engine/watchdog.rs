@@ -6,7 +6,7 @@
 use super::carrier::{ACTIVE, Blocked, Carrier, POKED};
 use crate::model::{MILLISECOND, NEVER, SECOND};
 use crate::sys::actions::POKE;
-use crate::sys::{kernel, lender, traps};
+use crate::sys::{arch, kernel, lender, tls, traps};
 use std::io::Write;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -29,6 +29,7 @@ const AWAKE: u32 = 1;
 const ASLEEP: u32 = 2;
 
 static STACK: AtomicUsize = AtomicUsize::new(0);
+static THREAD_POINTER: AtomicUsize = AtomicUsize::new(0);
 static STATE: AtomicU32 = AtomicU32::new(ABSENT);
 
 /// Time is counted in ticks, so that a process that a debugger has stopped uses none.
@@ -65,10 +66,10 @@ fn start() {
     }
 }
 
-/// The part of the watchdog's stack that it writes to.
-pub fn stack() -> std::ops::Range<usize> {
+/// The memory that changes because the watchdog runs.
+pub fn own_memory() -> [std::ops::Range<usize>; 2] {
     let frame = STACK.load(Relaxed);
-    frame.saturating_sub(32 << 10)..frame + 1024
+    [frame.saturating_sub(32 << 10)..frame + 1024, tls::kernel_area(THREAD_POINTER.load(Relaxed))]
 }
 
 pub fn forget() {
@@ -82,6 +83,7 @@ extern "C" fn watch_all(_: usize) -> usize {
     // SAFETY: takes no pointers. The default slack is longer than a sampling tick.
     unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_TIMERSLACK, 1_000) };
     let mut idle_ticks = 0;
+    THREAD_POINTER.store(arch::thread_pointer(), Relaxed);
     STACK.store(&raw const idle_ticks as usize & !7, Relaxed);
     loop {
         let active = || Carrier::all().filter(|carrier| carrier.is_active());

@@ -10,6 +10,7 @@ use crate::engine::{
 use crate::report::Cause;
 use crate::sys::actions::{self, POKE, bit};
 use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH};
+use crate::sys::breakpoint::TRAP_PERF;
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
 use crate::sys::{tls, traps, vdso};
@@ -36,7 +37,7 @@ pub unsafe extern "C-unwind" fn handle(
             counter_read(&mut interrupted)
         }
         (SIGSEGV, POKE_CODE) => sample(&mut interrupted),
-        (SIGTRAP, libc::TRAP_TRACE) if mask.is_some() => step(&mut interrupted),
+        (SIGTRAP, libc::TRAP_TRACE | TRAP_PERF) if mask.is_some() => step(&mut interrupted),
         (POKE, code) => {
             // The kernel merges a poke with the program's own signal of that number.
             poke(&mut interrupted);
@@ -141,6 +142,7 @@ fn step(interrupted: &mut Interrupted<'_>) -> bool {
         // It has stepped into the engine, so it makes calls after all.
         interrupted.set_stepping(false);
     }
+
     true
 }
 

@@ -20,5 +20,5 @@ pub use busy::{Busy, Turn};
 pub use queues::Key;
 pub use rule::{Step, Surroundings};
 pub use scheduler::{Block, HIDDEN, Id, Model, ROOT, Recheck, State};
-pub use spin::{LongLoop, ShortLoop, Verdict};
+pub use spin::{LongLoop, ShortLoop, Spin, Verdict};
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};

@@ -2,22 +2,28 @@
 
 use crate::heap::{List, Map};
 
-/// A loop with more states than this is not a short one.
-const MOST_STATES: u32 = 400;
 /// This many samples find some state twice in any loop of up to some ten thousand instructions.
 const SAMPLES_FOR_A_REPEAT: u32 = 300;
 const MOST_SAMPLES: u32 = 3_000;
 /// A digest of memory takes as long as many samples.
 const MOST_DIGESTS: u32 = 16;
-/// The kernel writes to a thread's memory when it moves it to another CPU.
-const MOST_CHANGES: u32 = 2;
+/// Memory may take a few rounds to settle after a signal handler has used the stack.
+const MOST_CHANGES: u32 = 3;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Unsure,
     Working,
-    /// The same states keep coming round. The digest tells this spin from another.
-    Spinning(u64),
+    /// The same states keep coming round.
+    Spinning(Spin),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spin {
+    /// The state that it was found in.
+    pub state: u64,
+    /// Tells this spin from another, or from itself once something has changed.
+    pub whole: u64,
 }
 
 /// Judges a loop by seeing all its states: hashes of the thread's registers and stack.
@@ -27,11 +33,13 @@ pub struct ShortLoop {
     states: List<(u64, u64)>,
     /// Looks since the last new state.
     streak: u32,
+    most_states: u32,
     digest: u64,
 }
 
 impl ShortLoop {
-    pub fn restart(&mut self) {
+    pub fn restart(&mut self, most_states: u32) {
+        self.most_states = most_states;
         self.states.clear();
         (self.streak, self.digest) = (0, 0);
     }
@@ -45,7 +53,7 @@ impl ShortLoop {
         match self.states.binary_search_by_key(&state, |&(state, _)| state) {
             Ok(place) if self.states[place as u32].1 != flags => return Verdict::Working,
             Ok(_) => self.streak += 1,
-            Err(_) if self.states.len() == MOST_STATES => return Verdict::Working,
+            Err(_) if self.states.len() == self.most_states => return Verdict::Working,
             Err(place) => {
                 self.states.push((state, flags));
                 (*self.states)[place..].rotate_right(1);
@@ -53,7 +61,11 @@ impl ShortLoop {
             }
         }
         let needed = if stepping { 3 * self.states.len() + 8 } else { 200 + 4 * self.states.len() };
-        if self.streak >= needed { Verdict::Spinning(self.digest) } else { Verdict::Unsure }
+        if self.streak >= needed {
+            Verdict::Spinning(Spin { state, whole: self.digest })
+        } else {
+            Verdict::Unsure
+        }
     }
 }
 
@@ -66,47 +78,50 @@ pub struct LongLoop {
     samples: u32,
     digests: u32,
     changes: u32,
-    /// The state that the thread was resumed in, while memory may still be as it was then.
-    resumed_in: Option<u64>,
+    /// Whether the samples come from one place in the loop, so that one state of them will do.
+    is_narrow: bool,
+    /// The state that the thread was last parked in. It is waited for a while, because only there
+    /// can the digest show that nothing has changed since.
+    wanted: Option<u64>,
 }
 
 impl LongLoop {
-    /// `resumed` is the state and memory that a parked thread goes on from.
-    pub fn restart(&mut self, resumed: Option<(u64, u64)>) {
-        *self = Self { resumed_in: resumed.map(|(state, _)| state), ..Self::default() };
-        if let Some((state, memory)) = resumed {
-            self.seen.insert(state, Some(memory));
-        }
+    pub fn restart(&mut self, parked_in: Option<u64>) {
+        *self = Self { wanted: parked_in, ..Self::default() };
+        parked_in.into_iter().for_each(|state| self.seen.insert(state, None));
     }
 
-    /// Whether the spin that was found has changed nothing since the thread was resumed.
-    pub fn is_as_resumed(&self) -> bool {
-        self.resumed_in.is_some()
+    pub fn narrow(&mut self) {
+        self.is_narrow = true;
     }
 
     /// `state` is `None` for a sample at which the thread could not be parked.
     pub fn observe(&mut self, state: Option<u64>, memory: impl FnOnce() -> Option<u64>) -> Verdict {
+        let (most_samples, most_digests) =
+            if self.is_narrow { (SAMPLES_FOR_A_REPEAT, 1) } else { (MOST_SAMPLES, MOST_DIGESTS) };
         self.samples += 1;
-        self.resumed_in.take_if(|_| self.samples > MOST_SAMPLES / 2);
-        let has_repeats = self.digests != 0 || self.resumed_in.is_some();
-        if self.samples > if has_repeats { MOST_SAMPLES } else { SAMPLES_FOR_A_REPEAT } {
+        self.wanted.take_if(|_| self.samples > most_samples / 2);
+        let has_hope =
+            self.digests != 0 || self.wanted.is_some() || self.samples <= SAMPLES_FOR_A_REPEAT;
+        if self.samples > most_samples || !has_hope || self.changes > MOST_CHANGES {
             return Verdict::Working;
         }
         let Some(state) = state else { return Verdict::Unsure };
         match self.seen.get(state) {
             None => self.seen.insert(state, None),
-            Some(None) if self.digests == MOST_DIGESTS || self.resumed_in.is_some() => {}
+            Some(None)
+                if self.digests == most_digests
+                    || self.wanted.is_some_and(|wanted| wanted != state) => {}
             Some(before) => {
                 let Some(now) = memory() else { return Verdict::Working };
                 if before == Some(now) {
-                    return Verdict::Spinning(state);
+                    return Verdict::Spinning(Spin { state, whole: state ^ now });
                 }
                 self.seen.insert(state, Some(now));
-                self.resumed_in = None;
                 self.changes += u32::from(before.is_some());
-                self.digests = (self.digests + 1).min(MOST_DIGESTS);
+                self.digests += u32::from(before.is_none());
             }
         }
-        if self.changes > MOST_CHANGES { Verdict::Working } else { Verdict::Unsure }
+        Verdict::Unsure
     }
 }

@@ -249,6 +249,7 @@ fn the_steps_of_the_rule_come_in_order() {
 fn a_probe_tells_a_spin_from_a_count() {
     let verdict = |state: fn(u64) -> u64| {
         let mut probe = ShortLoop::default();
+        probe.restart(100);
         (0..)
             .map(|look| probe.observe(state(look), 0, true))
             .find(|verdict| *verdict != Verdict::Unsure)

@@ -2,6 +2,7 @@
 
 pub mod actions;
 pub mod arch;
+pub mod breakpoint;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
 pub mod detours;

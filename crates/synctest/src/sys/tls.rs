@@ -4,6 +4,7 @@
 //! in every build, never allocates, and works for another thread from its `pthread_t`.
 
 use super::arch;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 /// Carries the version, so that two versions of the crate can at least report their clash.
 macro_rules! slots_symbol {
@@ -63,4 +64,21 @@ pub fn thread_pointer_of(thread: libc::pthread_t) -> usize {
     // SAFETY: `pthread_self` has no preconditions.
     let own = unsafe { libc::pthread_self() };
     (thread as usize).wrapping_sub(own as usize).wrapping_add(arch::thread_pointer())
+}
+
+/// How far from the thread pointer glibc 2.35 and later keep each thread's `struct rseq`.
+static RSEQ_OFFSET: AtomicIsize = AtomicIsize::new(0);
+
+pub fn find_kernel_area() {
+    // SAFETY: the name ends in NUL, and where the symbol exists it is a `ptrdiff_t`.
+    let offset = unsafe {
+        libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_offset".as_ptr()).cast::<isize>().as_ref()
+    };
+    RSEQ_OFFSET.store(offset.copied().unwrap_or(0), Relaxed);
+}
+
+/// Where the kernel writes the number of the CPU that a thread runs on.
+pub fn kernel_area(thread_pointer: usize) -> std::ops::Range<usize> {
+    let start = thread_pointer.wrapping_add_signed(RSEQ_OFFSET.load(Relaxed));
+    start..start.saturating_add(32)
 }

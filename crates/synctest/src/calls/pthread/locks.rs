@@ -67,6 +67,7 @@ unsafe fn acquire(
 #[inline(always)]
 pub fn released(engine: &mut Engine, object: usize, most: u32) {
     if engine.wake_on(object, !0, most, |_| 0) != 0 {
+        engine.give_way_after_spin();
         engine.offer_switch();
     }
 }
