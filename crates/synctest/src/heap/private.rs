@@ -1,10 +1,11 @@
 //! The private heap: one `dlmalloc` arena behind a spin lock.
 
-use super::pages::Pages;
+use super::pages::{self, Pages};
 use dlmalloc::Dlmalloc;
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 struct Arena(UnsafeCell<Dlmalloc<Pages>>);
@@ -23,6 +24,12 @@ pub fn recover_after_fork() {
         unsafe { ARENA.0.get().write(Dlmalloc::new_with_allocator(Pages)) };
         LOCKED.store(false, Ordering::Release);
     }
+}
+
+/// The memory that an allocation may change: the pages, and the arena's own lists.
+pub fn ranges() -> impl Iterator<Item = Range<usize>> {
+    let arena = &raw const ARENA as usize;
+    pages::ranges().chain(std::iter::once(arena..arena + size_of::<Arena>()))
 }
 
 fn with_arena<T>(action: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> T {

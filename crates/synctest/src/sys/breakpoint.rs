@@ -15,7 +15,11 @@ impl Breakpoint {
         const PERF_FLAG_FD_CLOEXEC: usize = 8;
         /// `exclude_kernel`, `exclude_hv`, `remove_on_exec` and `sigtrap`.
         const FLAGS: u64 = 1 << 5 | 1 << 6 | 1 << 36 | 1 << 37;
-        let length = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
+        // On aarch64 the kernel passes a breakpoint by stepping, and a signal's handler would take
+        // that step. The thread would then never get past, and any loop would look like a spin.
+        if cfg!(target_arch = "aarch64") {
+            return None;
+        }
         let mut attributes = [0_u64; 16];
         let head = [
             PERF_TYPE_BREAKPOINT | 128 << 32,
@@ -26,7 +30,7 @@ impl Breakpoint {
             FLAGS,
             HW_BREAKPOINT_X << 32,
             pc as u64,
-            length,
+            size_of::<usize>() as u64,
         ];
         attributes[..head.len()].copy_from_slice(&head);
         // SAFETY: the words are a `perf_event_attr` of the size that it states.
