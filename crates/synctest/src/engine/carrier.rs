@@ -74,6 +74,8 @@ pub struct Carrier {
     pub(super) traps_calls: AtomicBool,
     /// Written by the watchdog before it sends its signal, and read by the handler.
     pub(super) blocked: Cell<Option<Blocked>>,
+    /// The last call that its kernel thread was to make for real, by number.
+    pub forwarded: Cell<(i64, Args)>,
     /// The watchdog's own notes.
     pub(super) watch: Cell<super::watchdog::Watch>,
     pub(super) inbox: Inbox,
@@ -83,7 +85,8 @@ pub struct Carrier {
     next: AtomicPtr<Carrier>,
 }
 
-// SAFETY: only the watchdog touches `watch`, and `state` passes `blocked` back and forth.
+// SAFETY: only the watchdog touches `watch`, only the carrier's kernel thread `forwarded`, and
+// `state` passes `blocked` back and forth.
 unsafe impl Sync for Carrier {}
 
 impl Carrier {

@@ -128,6 +128,7 @@ fn interrupt(
 fn sample(interrupted: &mut Interrupted<'_>) -> bool {
     if let Some(carrier) = Carrier::current()
         && carrier.take_poke().is_some()
+        && !undo_interruption(carrier, interrupted)
         && !carrier.is_alternate_stack(interrupted.stack_pointer())
         && let Some(engine) = enter()
     {
@@ -149,6 +150,7 @@ fn step(interrupted: &mut Interrupted<'_>) -> bool {
 fn poke(interrupted: &mut Interrupted<'_>) {
     let Some(carrier) = Carrier::current() else { return };
     match carrier.take_poke() {
+        Some(None) if undo_interruption(carrier, interrupted) => {}
         Some(Some(blocked)) => take_over(&blocked, interrupted),
         Some(None) if !interrupt(interrupted, Engine::poked) => carrier.miss_poke(),
         Some(None) => {}
@@ -157,12 +159,26 @@ fn poke(interrupted: &mut Interrupted<'_>) {
     }
 }
 
+/// The watchdog found the thread running, but it has since blocked in a call that the signal has
+/// made fail. Returns whether that call will be made again.
+fn undo_interruption(carrier: &Carrier, interrupted: &mut Interrupted<'_>) -> bool {
+    let (number, args) = carrier.forwarded.get();
+    let has_failed = interrupted.is_past_syscall()
+        && *interrupted.result() == error(libc::EINTR) as i64
+        && interrupted.args()[1..] == args[1..];
+    if has_failed {
+        interrupted.repeat_call(interrupted.pc(), number, &args);
+    }
+    has_failed
+}
+
 /// Makes a call that blocked out of sight again, this time in the bubble.
 fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
     let &Blocked { number, ref args, pc, is_stuck } = blocked;
     let will_restart = interrupted.pc() == pc - SYSCALL_LENGTH;
     let has_failed = interrupted.pc() == pc && *interrupted.result() == error(libc::EINTR) as i64;
     if !(will_restart || has_failed) || interrupted.args()[1..] != args[1..] {
+        Carrier::current().map(|carrier| undo_interruption(carrier, interrupted));
         return;
     }
     // SAFETY: the program has made this call, and answers for its arguments.
@@ -199,6 +215,7 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
         crate::engine::give_up(carrier);
     }
     if result == FORWARD {
+        Carrier::current().into_iter().for_each(|carrier| carrier.forwarded.set((number, *args)));
         interrupted.repeat_call(pc, number, args);
     } else {
         interrupted.set_pc(pc);

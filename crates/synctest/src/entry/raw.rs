@@ -3,7 +3,7 @@
 use super::{is_in_bubble, replace, with_errno};
 use crate::calls::{self, FORWARD, futex};
 use crate::engine::world::note_close;
-use crate::engine::{IDENTIFY, identity};
+use crate::engine::{Carrier, IDENTIFY, identity};
 use crate::sys::arch::Args;
 use crate::sys::next::next;
 use crate::sys::traps;
@@ -15,7 +15,9 @@ pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     unsafe {
         if is_in_bubble() {
             match calls::call(number, args, false) {
-                FORWARD => {}
+                FORWARD => Carrier::current()
+                    .into_iter()
+                    .for_each(|carrier| carrier.forwarded.set((number, *args))),
                 result => return with_errno(result),
             }
         }
