@@ -28,7 +28,7 @@ pub fn scale_of(clock: libc::clockid_t) -> Option<Scale> {
 
 /// # Safety
 /// `result` is null or points to a `timespec`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn read_clock(engine: &mut Engine, clock: libc::clockid_t, result: usize) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
@@ -125,7 +125,7 @@ pub unsafe fn sleep(engine: &mut Engine, &[clock, flags, request, remainder, ..]
     engine.interrupted(false)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn give_way(engine: &mut Engine) -> isize {
     engine.threads.hosts[engine.model.current].has_yielded = true;
     engine.turn(Turn::Yield);

@@ -49,7 +49,7 @@ pub unsafe fn control(engine: &mut Engine, args: &Args) -> isize {
 }
 
 /// The instance's events, without waiting.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn harvest(engine: &mut Engine, id: EndpointId, events: usize, most: usize) -> isize {
     let descriptors = &mut engine.world.descriptors;
     let endpoint = &descriptors.endpoints[id];

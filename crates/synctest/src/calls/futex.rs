@@ -98,7 +98,7 @@ pub unsafe fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize 
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn deadline(engine: &mut Engine, operation: usize, timeout: usize) -> Option<Deadline> {
     if timeout == 0 {
         return Some(Deadline::NONE);
@@ -149,7 +149,7 @@ unsafe fn wait(
 }
 
 /// The kernel wakes one waiter even when it is asked for none.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn wake(engine: &mut Engine, address: usize, operation: usize, most: usize, mask: u32) -> isize {
     let most = if most as i32 > 0 { most as u32 } else { 1 };
     let operation = operation as i32 & FUTEX_PRIVATE_FLAG | FUTEX_WAKE_BITSET;
@@ -232,7 +232,7 @@ unsafe fn rare_command(engine: &mut Engine, args: &Args) -> isize {
 }
 
 /// Makes the real call for a thread outside any bubble, and lets the bubbles know.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn outside(
     &[address, operation, _, _, second, _]: &Args,
     real: impl FnOnce() -> isize,

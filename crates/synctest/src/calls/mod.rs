@@ -42,7 +42,7 @@ pub const FORWARD: isize = isize::MIN;
 pub const RESTART: isize = isize::MIN + 1;
 
 /// Runs a handler inside the engine. Outside a bubble the result is [`FORWARD`].
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn in_bubble(
     mut is_cancellation_point: bool,
     mut handler: impl FnMut(&mut Engine) -> isize,
@@ -71,7 +71,7 @@ pub fn in_bubble(
 ///
 /// # Safety
 /// The call is sound with these arguments.
-#[inline(always)]
+#[inline]
 pub unsafe fn call(number: i64, args: &Args, is_cancellation_point: bool) -> isize {
     // SAFETY: the caller's promise.
     in_bubble(is_cancellation_point, |engine| unsafe { dispatch(engine, number, args) })

@@ -19,7 +19,7 @@ pub fn milliseconds(timeout: usize) -> u64 {
 
 /// Runs `wait` with the thread's signal mask replaced by the set at `mask`, if that is not null.
 /// A signal that ends the wait is handled before the old mask comes back.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn with_mask(
     engine: &mut Engine,
     mask: usize,

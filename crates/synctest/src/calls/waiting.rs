@@ -39,7 +39,7 @@ impl Engine {
     /// Whether a futex or condition wait is over before it begins. One that has just timed out and
     /// is repeated with the same deadline is given a nanosecond instead, because some callers loop
     /// until strictly more than their timeout has passed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn has_expired(&mut self, deadline: &mut Deadline) -> bool {
         if deadline.at == NEVER {
             return false;
@@ -62,7 +62,7 @@ impl Engine {
     }
 
     /// Makes sure that the endpoint's readiness will wake its waiters.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn watch(&mut self, id: EndpointId) {
         if !self.world.descriptors.watch(id) {
             let (what, needs) =
@@ -72,7 +72,7 @@ impl Engine {
     }
 
     /// Blocks until the endpoint, which the caller has retained, may be ready for `events`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn await_endpoint(
         &mut self,
         id: EndpointId,
@@ -91,7 +91,7 @@ impl Engine {
     }
 
     /// Runs a call on an endpoint, which stays open until the call is over.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn using(&mut self, id: EndpointId, call: impl FnOnce(&mut Self) -> isize) -> isize {
         self.world.descriptors.retain(id);
         let result = call(self);
@@ -134,7 +134,7 @@ impl Engine {
     }
 
     /// Counts a call on a descriptor as a turn of what may be a busy loop.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn after_io(&mut self, result: isize) -> isize {
         match result {
             1.. => self.turn(Turn::Transfer),

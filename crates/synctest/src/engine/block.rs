@@ -55,7 +55,7 @@ impl Engine {
 
     /// Blocks until `is_over`, or until something wakes the thread. `None` means the former.
     /// `is_over` is asked only if the block has a recheck.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block_until(
         &mut self,
         block: &Block,
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     /// Lets a seed other than 0 choose another thread here.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn offer_switch(&mut self) {
         if self.model.is_seeded() && self.may_switch() && self.model.offers_switch() {
             self.schedule();
@@ -89,14 +89,14 @@ impl Engine {
     }
 
     /// A signal handler may be on the alternate stack, which all the threads share.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn may_switch(&self) -> bool {
         let here = 0_u8;
         !self.is_evicting() && !self.carrier.is_alternate_stack(&raw const here as usize)
     }
 
     /// Lets the other runnable threads go first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn step_aside(&mut self) {
         if self.model.has_runnable() && self.may_switch() {
             self.model.step_aside();

@@ -60,7 +60,7 @@ struct Lonely {
 
 impl Engine {
     /// Counts one turn of what may be a busy loop.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn turn(&mut self, turn: Turn) {
         let busy = self.model.count(turn);
         self.pace.turns += 1;

@@ -55,7 +55,7 @@ pub fn enter() -> Option<&'static mut Engine> {
 }
 
 /// Opens the gate. The thread may run signal handlers, end, or come back outside the bubble.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn leave(engine: &'static mut Engine) {
     let carrier = engine.carrier;
     carrier.set_gate(true);
@@ -108,7 +108,7 @@ fn attend() {
 }
 
 /// Runs `action` inside the engine, if the calling thread is in a bubble.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn with_engine<T>(action: impl FnOnce(&mut Engine) -> T) -> Option<T> {
     let Some(engine) = enter() else { return None };
     let result = action(engine);

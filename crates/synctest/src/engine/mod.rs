@@ -30,7 +30,7 @@ pub use gate::{
     Place, elapsed, enter, leave, leave_at_once, place, set_system_time, wait, with_engine,
 };
 pub use lifecycle::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise};
-pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, without_traps};
+pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, prepare, without_traps};
 pub use state::{Engine, Process};
 pub use threads::{CANCELLED, Routine, exit_thread};
 pub use watchdog::{POKE_CODE, give_up};

@@ -262,7 +262,7 @@ impl Engine {
 
     /// Called when the current thread has woken another. If it was parked in a spin, it may have been
     /// holding a lock there, and would take it again before the other could.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn give_way_after_spin(&mut self) {
         if matches!(self.probe.probing, Some(Probing { parked_in: Some(_), .. }))
             && self.probing().is_some()

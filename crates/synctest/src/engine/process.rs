@@ -40,6 +40,7 @@ pub extern "C" fn in_forked_child() {
     watchdog::forget();
 }
 
+/// Does what every bubble of the process needs done first. A forked child inherits it.
 pub fn prepare() {
     extern "C" fn before_fork() {
         with_engine(|engine| engine.world.before_child());

@@ -43,7 +43,7 @@ impl Sharing {
         self.has_ambient_helpers || family::has_descendants(self.family)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn on_its_way(&mut self) -> Option<Hold> {
         if self.brief.is_empty() { None } else { self.age_brief_holds() }
     }
@@ -80,7 +80,7 @@ impl Sharing {
 impl Engine {
     /// Blocks on the address in `block.key` for as long as `must_wait`. `None` means that there was
     /// no need to, or no longer is. Nothing that a waker outside does meanwhile is missed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wait_on(&mut self, block: &Block, mut must_wait: impl FnMut() -> bool) -> Option<Waker> {
         let (address, id) = (block.key.0 as usize, self.model.current);
         let _counted = Counted::new(address);
@@ -104,7 +104,7 @@ impl Engine {
         waker
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn may_be_held_briefly(&mut self, block: &Block) -> bool {
         let address = block.key.0 as usize;
         let host = &mut self.threads.hosts[self.model.current];
@@ -136,7 +136,7 @@ impl Engine {
 
     /// Wakes up to `most` waiters on `address`, here first. `in_kernel` wakes the number that it is
     /// given among real threads, and returns how many it did.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wake_on(
         &mut self,
         address: usize,

@@ -76,13 +76,13 @@ impl Engine {
     }
 
     /// A reading of the clock by the program.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read_clock(&mut self, scale: Scale) -> Stamp {
         self.turn(Turn::Read);
         self.model.time.read(scale)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn deadline_in(&mut self, span: u64) -> Deadline {
         if matches!(self.model.clock, Clock::Real) {
             self.catch_up();

@@ -19,7 +19,7 @@ impl Engine {
     /// Called on the runner.
     pub(super) fn survey(&mut self, cause: Cause) -> Box<Failure> {
         let mut living: Vec<Id> = self.living().collect();
-        living.sort_by_key(|&id| self.model.threads[id].number);
+        living.sort_unstable_by_key(|&id| self.model.threads[id].number);
         self.carrier.is_reporting.store(true, std::sync::atomic::Ordering::Relaxed);
         let threads = living.into_iter().map(|id| self.describe(id)).collect();
         self.carrier.is_reporting.store(false, std::sync::atomic::Ordering::Relaxed);

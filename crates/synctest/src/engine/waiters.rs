@@ -60,7 +60,7 @@ impl Drop for Counted {
 }
 
 /// Passes a wake on to the bubbles that may wait for it, other than `own`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn wake_bubbles(address: usize, own: Option<&Carrier>) {
     if waiters(address).load(SeqCst) & FIELD != 0 {
         let is_other = |carrier: &&Carrier| !own.is_some_and(|own| std::ptr::eq(own, *carrier));

@@ -9,7 +9,7 @@ use crate::sys::next::next;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT};
 
 /// A mutex that is free is taken without entering the engine.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn lock_mutex(mutex: usize, limit: Limit) -> isize {
     if !is_in_bubble() {
         return FORWARD;
@@ -59,7 +59,7 @@ unsafe fn await_condition(
 }
 
 /// Tells the waiters in every bubble that `object` has been released.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn released(object: usize, most: u32, result: isize) -> isize {
     if result as i32 == 0 && with_engine(|engine| locks::released(engine, object, most)).is_none() {
         waiters::wake_bubbles(object, None);
@@ -74,7 +74,7 @@ fn signal(condition: usize, most: u32, real: impl Fn() -> isize) -> isize {
 }
 
 /// A try that fails may be a turn of a busy loop.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn tried(result: isize) -> isize {
     if result as i32 != 0 {
         with_engine(|engine| engine.turn(Turn::Poll));

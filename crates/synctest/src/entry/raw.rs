@@ -9,7 +9,7 @@ use crate::sys::next::next;
 use crate::sys::traps;
 
 /// Makes the call as the bubble has it, or else for real, and gives libc's form of the result.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {

@@ -33,7 +33,7 @@ impl<T> List<T> {
         (self.items as usize + index as usize * const { size_of::<T>() }) as *mut T
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, item: T) {
         if self.len == self.capacity {
             self.grow();

@@ -67,7 +67,7 @@ impl Model {
     pub fn is_looping(&self) -> bool {
         self.threads[self.current].idle_calls > IDLE_CALLS
     }
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(&mut self, turn: Turn) -> Busy {
         let (count, allowed) = match turn {
             Turn::HandOff => (&mut self.allowance.hand_offs, HAND_OFFS),

@@ -24,7 +24,7 @@ impl Log {
         self.total = 0;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn record(&mut self, event: Event) {
         if self.ring.len() < self.capacity {
             self.ring.push(event);

@@ -65,7 +65,7 @@ impl RunQueue {
         (self.head + offset) & (self.ring.len() - 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, thread: u32) {
         let place = self.place(self.len);
         self.ring[place] = thread;
@@ -73,7 +73,7 @@ impl RunQueue {
     }
 
     /// The queue must not be empty.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pop(&mut self) -> u32 {
         if self.is_seeded() {
             let choice = self.choose();

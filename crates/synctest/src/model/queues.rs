@@ -93,7 +93,7 @@ impl Queues {
         scatter(key) & (self.buckets.len() - 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn join(&mut self, thread: u32, key: Key, mask: u32) {
         let bucket = self.bucket(key.0);
         let bucket = &mut self.buckets[bucket];
@@ -107,7 +107,7 @@ impl Queues {
     }
 
     /// Does nothing if the thread is in no queue.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn leave(&mut self, thread: u32) {
         let link = &mut self.links[thread];
         if link.key == 0 {

@@ -87,7 +87,7 @@ impl Model {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn fire_due(&mut self) {
         while self.timers.earliest() <= self.time.now && !self.stopped {
             let slot = self.timers.pop();
@@ -100,7 +100,7 @@ impl Model {
     }
 
     /// Releases the threads in `wait()` or, if there are none, a root that waits for the rest.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn release_idlers(&mut self) -> bool {
         (self.idlers != 0 && self.wake(Key::IDLE, !0, u32::MAX, Waker::Idle) != 0)
             || (self.stopped && self.wake(Key::DRAIN, !0, 1, Waker::Idle) != 0)

@@ -166,7 +166,7 @@ impl Model {
     }
 
     /// Records an event of the current thread.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn record(&mut self, kind: EventKind) {
         self.log.record(Event { at: self.time.now, thread: self.number(), kind });
     }
@@ -192,7 +192,7 @@ impl Model {
         self.stirred = true;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block(&mut self, block: &Block) {
         let (id, now) = (self.current, self.time.now);
         let thread = &mut self.threads[id];
@@ -219,7 +219,7 @@ impl Model {
     }
 
     /// Called by a thread that runs again after `block`. `None` means that it is to look again.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn resume(&mut self, block: &Block) -> Option<Waker> {
         let id = self.current;
         if block.key.0 != Key::NONE.0 {
@@ -240,7 +240,7 @@ impl Model {
     ///
     /// As in the kernel, a thread whose deadline has come stays in its queue until it runs, and a
     /// wake that gets there first wins.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wake(&mut self, key: Key, mask: u32, most: u32, waker: Waker) -> u32 {
         let (mut woken, mut id) = (0, self.queues.first(key, mask));
         while id != END {
@@ -263,7 +263,7 @@ impl Model {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn ready(&mut self, id: Id, waker: Waker) {
         let thread = &mut self.threads[id];
         thread.woken = Some(waker);

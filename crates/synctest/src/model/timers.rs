@@ -79,7 +79,7 @@ impl Timers {
         self.rise(self.heap.len() - 1, entry);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn cancel(&mut self, slot: u32) {
         if matches!(&self.front, Some(front) if front.slot == slot) {
             self.front = None;
@@ -89,7 +89,7 @@ impl Timers {
     }
 
     /// Unsets the earliest timer, which must exist, and returns its slot.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pop(&mut self) -> u32 {
         let slot = match &self.front {
             Some(front) => front.slot,
@@ -129,7 +129,7 @@ impl Timers {
         self.rise(hole, last);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn rise(&mut self, mut hole: u32, entry: Entry) {
         while hole > 0 {
             let parent = self.heap[(hole - 1) / 2];

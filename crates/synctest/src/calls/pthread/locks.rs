@@ -64,7 +64,7 @@ unsafe fn acquire(
 }
 
 /// Called once glibc has released the object, which has woken any real thread that waits.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn released(engine: &mut Engine, object: usize, most: u32) {
     if engine.wake_on(object, !0, most, |_| 0) != 0 {
         engine.give_way_after_spin();

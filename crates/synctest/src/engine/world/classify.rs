@@ -19,7 +19,7 @@ fn is_terminal(fd: i32) -> bool {
 
 impl World {
     /// `None` if the descriptor is not open.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn endpoint(&mut self, fd: i32) -> Option<EndpointId> {
         match self.descriptors.known(fd) {
             None => self.classify(fd),

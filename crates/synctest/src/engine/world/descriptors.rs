@@ -106,7 +106,7 @@ impl Descriptors {
     }
 
     /// Called before a call that looks at a descriptor or may make one ready.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn touch(&mut self) {
         if !matches!(self.deferred, None) {
             self.flush();
@@ -115,7 +115,7 @@ impl Descriptors {
     }
 
     /// The endpoint of a descriptor that the bubble has met, and that has not been closed since.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn known(&self, fd: i32) -> Option<EndpointId> {
         if fd as u32 >= self.table.len() {
             return None;
@@ -256,7 +256,7 @@ impl Descriptors {
         self.endpoints[id].users += 1;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn release(&mut self, id: EndpointId) {
         let endpoint = &mut self.endpoints[id];
         endpoint.users -= 1;

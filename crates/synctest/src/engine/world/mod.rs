@@ -119,7 +119,7 @@ impl World {
     }
 
     /// What may yet act, however long it has been silent.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn any_outside(&mut self) -> Option<Hold> {
         if !self.children.is_empty()
             && let Some(hold) = self.child_hold()
@@ -155,7 +155,7 @@ impl World {
 }
 
 impl Surroundings for World {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
         if !model.due_alarms.is_empty() {
             self.ring_alarms(model);
@@ -171,7 +171,7 @@ impl Surroundings for World {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_its_way(&mut self, model: &mut Model) -> Option<Hold> {
         if !self.descriptors.traffic.streams.is_empty() {
             self.descriptors.unsettle_streams(
@@ -187,7 +187,7 @@ impl Surroundings for World {
         self.sharing.on_its_way()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn outside(&mut self, model: &mut Model) -> Option<Hold> {
         let Some(hold) = self.any_outside() else {
             if self.files.has_changes {

@@ -36,7 +36,7 @@ impl Descriptors {
     }
 
     /// A call that could not wait found this endpoint not ready.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn note_poll(&mut self, id: EndpointId) {
         let endpoint = &self.endpoints[id];
         if endpoint.is_outside && endpoint.epolls.is_empty() {

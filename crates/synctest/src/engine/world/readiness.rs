@@ -21,7 +21,7 @@ impl Descriptors {
     }
 
     /// Returns false if the process has no descriptor left for the hidden epoll instance.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn watch(&mut self, id: EndpointId) -> bool {
         self.endpoints[id].is_watched || self.start_watching(id)
     }
@@ -67,7 +67,7 @@ impl Descriptors {
     }
 
     /// Wakes the threads whose descriptors are ready. Returns whether one of those is outside.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn collect(&mut self, model: &mut Model) -> bool {
         if self.is_unchanged_since(self.looked_at) && self.skipped_looks < MOST_SKIPPED_LOOKS {
             self.skipped_looks += 1;

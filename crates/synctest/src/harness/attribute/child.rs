@@ -71,6 +71,7 @@ fn adopt(fd: RawFd) -> io::Result<File> {
 /// Forks for each seed that the parent sends. Only the forks return, each with its seed.
 fn serve(mut socket: File) -> io::Result<u64> {
     let server = process::id();
+    engine::prepare();
     loop {
         let mut seed = [0; 8];
         socket.read_exact(&mut seed)?;
