@@ -60,7 +60,9 @@ pub fn for_each_code(mut visit: impl FnMut(&[u8])) {
 
 /// The objects that were loaded when the first bubble started.
 pub struct Objects {
-    pub libc_code: Range<usize>,
+    libc_code: Range<usize>,
+    /// libpthread's before glibc 2.34, and libc's from then on.
+    pthread_code: Range<usize>,
     pub vdso_code: Range<usize>,
     loader_code: Range<usize>,
     static_data: &'static [Range<usize>],
@@ -82,14 +84,22 @@ impl Objects {
                 base(libc::AT_SYSINFO_EHDR),
             )
         };
+        // Other libraries replace the well-known pthread functions, so this asks for an obscure one.
+        // SAFETY: the name ends in NUL.
+        let in_pthread =
+            unsafe { libc::dlsym(libc::RTLD_NEXT, c"__pthread_register_cancel".as_ptr()) } as usize;
+        let mut pthread_code = 0..0;
         let (mut libc_code, mut loader_code, mut vdso_code) = (0..0, 0..0, 0..0);
         let static_data = heap::leak(List::new());
         for_each(&mut |info, headers| {
             let whole = segments(info, headers, !0);
             let code = segments(info, headers, libc::PF_X).pop().unwrap_or_default();
-            for (address, range) in
-                [(in_libc, &mut libc_code), (loader, &mut loader_code), (vdso, &mut vdso_code)]
-            {
+            for (address, range) in [
+                (in_libc, &mut libc_code),
+                (in_pthread, &mut pthread_code),
+                (loader, &mut loader_code),
+                (vdso, &mut vdso_code),
+            ] {
                 if whole.iter().any(|segment| segment.contains(&address)) {
                     *range = code.clone();
                 }
@@ -98,12 +108,20 @@ impl Objects {
                 .iter()
                 .for_each(|data| static_data.push(data.clone()));
         });
-        Self { libc_code, vdso_code, loader_code, static_data }
+        Self { libc_code, pthread_code, vdso_code, loader_code, static_data }
+    }
+
+    /// One range that covers all of glibc's code, and any library that lies between its parts.
+    pub fn glibc_span(&self) -> Range<usize> {
+        let (libc, pthread) = (&self.libc_code, &self.pthread_code);
+        libc.start.min(pthread.start)..libc.end.max(pthread.end)
     }
 
     /// Whether code at `pc` may hold a lock that the engine itself needs.
     pub fn is_system_code(&self, pc: usize) -> bool {
-        [&self.libc_code, &self.loader_code, &self.vdso_code].iter().any(|code| code.contains(&pc))
+        [&self.libc_code, &self.pthread_code, &self.loader_code, &self.vdso_code]
+            .iter()
+            .any(|code| code.contains(&pc))
     }
 
     pub fn is_static(&self, address: usize) -> bool {

@@ -23,7 +23,7 @@ static COUNTER_WAS_TRAPPED: AtomicBool = AtomicBool::new(false);
 /// Makes system calls from outside libc raise `SIGSYS` whenever `selector` is 1. Returns whether
 /// the kernel can. See "Syscall User Dispatch" in the kernel's administration guide.
 pub fn trap_system_calls(selector: &'static AtomicU8) -> bool {
-    let libc = &Objects::get().libc_code;
+    let libc = Objects::get().glibc_span();
     // SAFETY: the selector lives for ever.
     !*UNDER_VALGRIND
         && unsafe {
