@@ -165,3 +165,61 @@ fn a_spin_that_a_signal_ends() {
     }
     assert_about(secs(1), ms(1));
 }
+
+/// Thousands of instructions and an allocation that come to nothing.
+fn long_turn() {
+    black_box((0..black_box(100_u64)).collect::<Vec<_>>());
+}
+
+#[synctest::test]
+fn a_long_spin_counts_as_blocked() {
+    let flag = raised_after(HOUR);
+    while !flag.load(SeqCst) {
+        long_turn();
+    }
+    assert_eq!(elapsed(), HOUR);
+}
+
+#[synctest::test]
+fn long_spins_that_share_a_lock_count_as_blocked() {
+    let (flag, last) = (raised_after(HOUR), Mutex::new(0));
+    side_by_side::<_, 2>(|own| {
+        while !flag.load(SeqCst) {
+            *last.lock().unwrap() = own;
+            long_turn();
+        }
+    });
+    assert_eq!(elapsed(), HOUR);
+}
+
+#[synctest::test]
+fn a_spin_on_a_c_mutex_counts_as_blocked() {
+    let (flag, mut mutex) = (raised_after(HOUR), libc::PTHREAD_MUTEX_INITIALIZER);
+    while !flag.load(SeqCst) {
+        // SAFETY: the mutex is initialised, and stays where it is.
+        unsafe { (libc::pthread_mutex_lock(&mut mutex), libc::pthread_mutex_unlock(&mut mutex)) };
+    }
+    assert_eq!(elapsed(), HOUR);
+}
+
+#[synctest::test]
+fn a_long_loop_that_counts_on_the_heap_is_no_spin() {
+    let (flag, left) = (raised_after(ms(1)), Box::new(AtomicU64::new(20_000)));
+    while left.fetch_sub(1, SeqCst) != 1 {
+        long_turn();
+    }
+    assert_eq!((flag.load(SeqCst), elapsed()), (false, NO_TIME));
+}
+
+#[synctest::test]
+fn a_loop_whose_only_count_is_a_file_offset_is_no_spin() {
+    use std::os::fd::FromRawFd;
+    // SAFETY: the name ends in NUL, and the descriptor is new.
+    let mut zeros = unsafe { std::fs::File::from_raw_fd(libc::memfd_create(c"zeros".as_ptr(), 0)) };
+    zeros.set_len(20_000).unwrap();
+    let flag = raised_after(ms(1));
+    while zeros.read(&mut [0]).unwrap() != 0 {
+        long_turn();
+    }
+    assert_eq!((flag.load(SeqCst), elapsed()), (false, NO_TIME));
+}

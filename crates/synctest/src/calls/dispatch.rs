@@ -17,7 +17,7 @@ use crate::sys::kernel::args;
 /// The call is sound with these arguments.
 pub unsafe extern "C" fn dispatch(engine: &mut Engine, number: i64, args: &Args) -> isize {
     // SAFETY: each handler is unsafe only as its call is.
-    unsafe {
+    let result = unsafe {
         match number {
             SYS_futex => futex::futex(engine, args, false),
             SYS_clock_nanosleep => clocks::sleep(engine, args),
@@ -27,7 +27,11 @@ pub unsafe extern "C" fn dispatch(engine: &mut Engine, number: i64, args: &Args)
             SYS_write => transfer::buffer(engine, Out, args),
             _ => dispatch_rest(engine, number, args),
         }
+    };
+    if result == FORWARD {
+        engine.probe.real_calls += 1;
     }
+    result
 }
 
 /// Apart from the commonest calls, whose frame it would enlarge in a debug build.

@@ -62,6 +62,8 @@ pub struct Probe {
     scratch: memory::Scratch,
     /// The threads that are parked in a spin: their state, and where their handler's frames lie.
     parked: List<(Id, u64, Range<usize>)>,
+    /// The calls that have been left to the kernel, where a loop may keep its count.
+    pub real_calls: u64,
     is_traced: Option<bool>,
     /// Takes the samples at one place, where they repeat far sooner, and whether it has taken one
     /// since the last poke.
@@ -106,7 +108,7 @@ impl Engine {
     }
 
     fn calls(&self) -> (u64, u64) {
-        (self.pace.turns, self.carrier.progress.load(Relaxed))
+        (self.pace.turns + self.probe.real_calls, self.carrier.progress.load(Relaxed))
     }
 
     /// The probe of the current thread, unless it has made a call since that began.
@@ -126,8 +128,10 @@ impl Engine {
         if schedule.left != 0 {
             return false;
         }
+        // Steps stop at the engine's gate, as for a mutex, which is not a call that counts.
+        let has_tried_steps = self.probing().is_some() && self.can_see_memory();
         let method = match () {
-            () if self.can_step() => Method::Step,
+            () if self.can_step() && !has_tried_steps => Method::Step,
             () if self.can_see_memory() => Method::SampleWithMemory,
             () => Method::Sample,
         };
@@ -214,7 +218,7 @@ impl Engine {
                 || interrupted.is_at_syscall()
                 || interrupted.is_past_syscall() =>
             {
-                Verdict::Working
+                return self.give_up_probing(method, interrupted);
             }
             Method::StepOut => Verdict::Unsure,
             Method::Step | Method::Sample => short.observe(

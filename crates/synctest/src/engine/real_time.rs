@@ -177,7 +177,10 @@ impl Engine {
         if std::mem::replace(&mut self.real_time.has_given_notice, true) {
             return;
         }
-        let is_threads = matches!(hold, Hold::Computation | Hold::BusyLoop);
+        let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
+        // A poke may have caught a thread at work in a run that mostly waits.
+        let hold = self.summary().held.filter(|_| is_threads(hold)).map_or(hold, |(most, _)| most);
+        let is_threads = is_threads(hold);
         let is_overdue = self.carrier.overdue.load(Relaxed);
         let notice = Notice {
             hold,

@@ -47,7 +47,7 @@ pub struct Engine {
     pub(super) real_time: RealTime,
     pub(super) pace: Pace,
     pub(super) stretch: Stretch,
-    pub(super) probe: Probe,
+    pub probe: Probe,
     pub(super) counter: Counter,
     pub(super) entropy: Option<Xoshiro256PlusPlus>,
 }
