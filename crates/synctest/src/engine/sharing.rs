@@ -3,7 +3,7 @@
 
 use super::family;
 use super::state::Engine;
-use super::waiters::{Counted, census, is_on_own_stack, wake_bubbles};
+use super::waiters::{is_on_own_stack, wake_bubbles};
 use crate::event::{Hold, ThreadNumber, Wait, Waker};
 use crate::heap::{List, Map};
 use crate::model::{Block, Id, Key, MILLISECOND, Recheck, SECOND};
@@ -83,7 +83,7 @@ impl Engine {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn wait_on(&mut self, block: &Block, mut must_wait: impl FnMut() -> bool) -> Option<Waker> {
         let (address, id) = (block.key.0 as usize, self.model.current);
-        let _counted = Counted::new(address);
+        self.world.presence.count(address);
         let mut waker = None;
         if must_wait() {
             let is_brief = self.world.sharing.is_shared && self.may_be_held_briefly(block);
@@ -149,8 +149,8 @@ impl Engine {
         if woken == most {
             return woken;
         }
-        let census = census(address);
-        if census.in_bubbles > woken {
+        let census = self.world.presence.census(address);
+        if census.has_other_bubbles {
             wake_bubbles(address, Some(self.carrier));
         }
         if !census.has_any_in_kernel {

@@ -1,7 +1,7 @@
 //! How a wake crosses the edge of a bubble.
 //!
-//! Every waiter in the process, in a bubble or not, is counted in a table by the hash of its
-//! address. A waker that finds a count there goes on to the kernel and to the other bubbles.
+//! Every thread that waits outside a bubble, and every bubble that has waited, is counted in a table
+//! by the hash of the address. A waker that finds a count there goes on to the kernel and to the other bubbles.
 
 use super::carrier::Carrier;
 use crate::event::Waker;
@@ -17,11 +17,18 @@ const IN_KERNEL: u64 = 1 << 21;
 const ON_OWN_STACK: u64 = 1 << 42;
 const FIELD: u64 = IN_KERNEL - 1;
 
-static WAITERS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
+const HASHES: usize = 4096;
+
+static WAITERS: [AtomicU64; HASHES] = [const { AtomicU64::new(0) }; _];
 
 #[inline(always)]
 fn waiters(address: usize) -> &'static AtomicU64 {
-    &WAITERS[scatter(address as u64) as usize % WAITERS.len()]
+    &WAITERS[hash(address)]
+}
+
+#[inline(always)]
+fn hash(address: usize) -> usize {
+    scatter(address as u64) as usize % HASHES
 }
 
 /// A queue lock parks each waiter on a word in the waiter's own frame.
@@ -40,22 +47,53 @@ pub fn wait_outside<T>(address: usize, wait: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Counts a thread of a bubble among the waiters on an address, while it lives.
-pub struct Counted(&'static AtomicU64);
+/// The hashes that one bubble is counted under. It stays counted until it ends, so that only its
+/// first wait on an address costs an atomic operation.
+pub struct Presence {
+    is_counted: [bool; HASHES],
+    counted: List<u32>,
+}
 
-impl Counted {
-    #[inline(always)]
-    pub fn new(address: usize) -> Self {
-        let count = waiters(address);
-        count.fetch_add(IN_BUBBLE, SeqCst);
-        Self(count)
+impl Default for Presence {
+    fn default() -> Self {
+        Self { is_counted: [false; _], counted: List::new() }
     }
 }
 
-impl Drop for Counted {
+impl Presence {
+    /// Called before a waiter looks at `address` for the last time.
     #[inline(always)]
-    fn drop(&mut self) {
-        self.0.fetch_sub(IN_BUBBLE, Relaxed);
+    pub fn count(&mut self, address: usize) {
+        let hash = hash(address);
+        if !self.is_counted[hash] {
+            self.add(hash);
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, hash: usize) {
+        self.is_counted[hash] = true;
+        self.counted.push(hash as u32);
+        WAITERS[hash].fetch_add(IN_BUBBLE, SeqCst);
+    }
+
+    pub fn withdraw(&mut self) {
+        while let Some(hash) = self.counted.pop() {
+            self.is_counted[hash as usize] = false;
+            WAITERS[hash as usize].fetch_sub(IN_BUBBLE, Relaxed);
+        }
+    }
+
+    /// Who else may be waiting on `address`.
+    #[inline(always)]
+    pub fn census(&self, address: usize) -> Census {
+        fence(SeqCst);
+        let count = waiters(address).load(SeqCst);
+        Census {
+            has_other_bubbles: count & FIELD > self.is_counted[hash(address)] as u64,
+            has_any_in_kernel: count >= IN_KERNEL,
+            has_lasting_in_kernel: count & (FIELD * IN_KERNEL) != 0,
+        }
     }
 }
 
@@ -142,19 +180,8 @@ impl Inbox {
 
 /// Who may be waiting on an address, by the counts for its hash.
 pub struct Census {
-    pub in_bubbles: u32,
+    pub has_other_bubbles: bool,
     pub has_any_in_kernel: bool,
     /// Whether one of those waits for something other than a queue lock.
     pub has_lasting_in_kernel: bool,
-}
-
-#[inline(always)]
-pub fn census(address: usize) -> Census {
-    fence(SeqCst);
-    let count = waiters(address).load(SeqCst);
-    Census {
-        in_bubbles: (count & FIELD) as u32,
-        has_any_in_kernel: count >= IN_KERNEL,
-        has_lasting_in_kernel: count & (FIELD * IN_KERNEL) != 0,
-    }
 }

@@ -78,7 +78,7 @@ pub unsafe fn wait(engine: &mut Engine, condition: usize, mutex: usize, limit: L
     };
     let has_expired = engine.has_expired(&mut deadline);
     // A signal from outside must find this thread counted as soon as the mutex is free.
-    let _counted = crate::engine::waiters::Counted::new(condition);
+    engine.world.presence.count(condition);
     // SAFETY: the caller's promise.
     match unsafe { next!(pthread_mutex_unlock(mutex) -> i32) } {
         0 => _ = engine.wake_on(mutex, !0, 1, |_| 0),

@@ -23,6 +23,7 @@ pub use sockets::{Protocol, Socket};
 use super::carrier::Carrier;
 use super::sharing::Sharing;
 use super::state::Process;
+use super::waiters::Presence;
 use crate::config::Config;
 use crate::event::{Hold, Wait};
 use crate::heap::{List, Slab};
@@ -37,6 +38,7 @@ pub struct World {
     pub alarms: Slab<Alarm>,
     pub files: files::Files,
     pub sharing: Sharing,
+    pub presence: Presence,
     /// Holds that blocked threads have declared.
     pub holds: List<(Id, Hold)>,
     /// Set whenever the outside is spoken to or heard from, which renews its patience.
@@ -64,6 +66,7 @@ impl World {
             alarms: Slab::default(),
             files: files::Files::default(),
             sharing: Sharing::default(),
+            presence: Presence::default(),
             holds: List::new(),
             heard: false,
             heard_at: 0,
@@ -104,6 +107,7 @@ impl World {
         if !self.descriptors.is_unused() {
             self.descriptors = Descriptors::default();
         }
+        self.presence.withdraw();
         self.signals.release();
         self.alarms.clear();
         self.children = children::Children::default();
