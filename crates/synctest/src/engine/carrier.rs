@@ -36,8 +36,8 @@ pub struct Blocked {
     pub args: Args,
     /// Just past the instruction.
     pub pc: usize,
-    /// Whether the carrier has been blocked so long that the bubble must fail.
-    pub is_stuck: bool,
+    /// How long the carrier has been blocked since it last made progress.
+    pub waited: u64,
 }
 
 #[derive(Default)]

@@ -31,6 +31,14 @@ impl Carrier {
         unsafe { &mut **(&raw const self.engine as *const *mut Engine) }
     }
 
+    /// Turns a probe's breakpoint on or off, if the calling thread is in a bubble.
+    #[inline(always)]
+    pub fn set_breakpoint_enabled(is_enabled: bool) {
+        if let Some(carrier) = Self::current() {
+            crate::sys::breakpoint::set_enabled(is_enabled, &raw const carrier.gate as *mut u8);
+        }
+    }
+
     /// Whether `leave` has more to do than open the gate.
     #[inline(always)]
     pub(super) fn needs_attention(&self) -> bool {

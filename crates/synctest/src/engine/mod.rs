@@ -33,5 +33,5 @@ pub use lifecycle::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise
 pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, prepare, without_traps};
 pub use state::{Engine, Process};
 pub use threads::{CANCELLED, Routine, exit_thread};
-pub use watchdog::{POKE_CODE, give_up};
+pub use watchdog::{LOCK_LIMIT, POKE_CODE, UNSEEN_LIMIT, give_up};
 pub use world::protect;

@@ -21,6 +21,8 @@ const SAMPLING_TICK: u64 = 20_000;
 const LONGEST_GAP: u64 = 16;
 /// How long a carrier may stay in calls that the bubble cannot take over.
 pub const UNSEEN_LIMIT: u64 = 3 * SECOND;
+/// How long the engine itself may wait for a lock, which a slow thread outside may be holding.
+pub const LOCK_LIMIT: u64 = 30 * SECOND;
 const TICKS_BEFORE_CALM: u64 = 50;
 const TICKS_BEFORE_SLEEP: u32 = 50;
 
@@ -83,6 +85,9 @@ extern "C" fn watch_all(_: usize) -> usize {
     // SAFETY: takes no pointers. The default slack is longer than a sampling tick.
     unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_TIMERSLACK, 1_000) };
     let mut idle_ticks = 0;
+    // SAFETY: takes no pointers. A table of its own keeps its reads of `/proc` from taking the
+    // number that the program's next descriptor should get.
+    unsafe { kernel::raw!(SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
     THREAD_POINTER.store(arch::thread_pointer(), Relaxed);
     STACK.store(&raw const idle_ticks as usize & !7, Relaxed);
     loop {
@@ -131,11 +136,11 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
     (notes.age, notes.stalled, notes.calm) = (age, notes.stalled + 1, 0);
     if let Some(mut blocked) = blocked_call(carrier.thread_id()) {
         notes.blocked += tick;
-        blocked.is_stuck = notes.blocked >= UNSEEN_LIMIT;
+        blocked.waited = notes.blocked;
         let place = (blocked.pc, blocked.args[0]);
         // A call that the bubble could not take over is left alone, unless other threads need turns.
         if carrier.wants_pokes.swap(false, Relaxed)
-            || blocked.is_stuck
+            || blocked.waited >= UNSEEN_LIMIT
             || notes.blocked_at != place
             || notes.stalled.is_multiple_of(500)
         {
@@ -178,7 +183,7 @@ fn blocked_call(thread: i32) -> Option<Blocked> {
     let mut values =
         words.filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     let args = std::array::from_fn(|_| values.next().unwrap_or(0));
-    Some(Blocked { number, args, pc: values.nth(1)?, is_stuck: false })
+    Some(Blocked { number, args, pc: values.nth(1)?, waited: 0 })
 }
 
 fn poke(carrier: &Carrier, signal: i32, blocked: Option<Blocked>) {

@@ -4,8 +4,8 @@ use super::raw::by_number;
 use crate::calls::{self, FORWARD, futex, in_bubble};
 use crate::engine::world::DELIVERY;
 use crate::engine::{
-    Blocked, Carrier, Engine, POKE_CODE, enter, leave, leave_at_once, read_real_counter,
-    with_engine,
+    Blocked, Carrier, Engine, LOCK_LIMIT, POKE_CODE, UNSEEN_LIMIT, enter, leave, leave_at_once,
+    read_real_counter, with_engine,
 };
 use crate::report::Cause;
 use crate::sys::actions::{self, POKE, bit};
@@ -25,6 +25,13 @@ pub unsafe extern "C-unwind" fn handle(
     info: *mut siginfo_t,
     context: *mut ucontext_t,
 ) {
+    Carrier::set_breakpoint_enabled(false);
+    // SAFETY: the caller's promise.
+    unsafe { sort_out(signal, info, context) };
+    Carrier::set_breakpoint_enabled(true);
+}
+
+unsafe fn sort_out(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
     // SAFETY: the kernel passes both, and they are this handler's alone.
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
@@ -174,7 +181,7 @@ fn undo_interruption(carrier: &Carrier, interrupted: &mut Interrupted<'_>) -> bo
 
 /// Makes a call that blocked out of sight again, this time in the bubble.
 fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
-    let &Blocked { number, ref args, pc, is_stuck } = blocked;
+    let &Blocked { number, ref args, pc, waited } = blocked;
     let will_restart = interrupted.pc() == pc - SYSCALL_LENGTH;
     let has_failed = interrupted.pc() == pc && *interrupted.result() == error(libc::EINTR) as i64;
     if !(will_restart || has_failed) || interrupted.args()[1..] != args[1..] {
@@ -204,13 +211,13 @@ fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
             libc::SYS_openat => calls::open_fifo(engine, args),
             _ => calls::dispatch(engine, number, args),
         };
-        if result == FORWARD && (engine.sit_out_unseen_call(pc) || is_stuck) {
+        if result == FORWARD && (engine.sit_out_unseen_call(pc) || waited >= UNSEEN_LIMIT) {
             engine.fail(Cause::UnseenCall(thread, name_of(number)));
         }
         result
     });
-    if let (FORWARD, libc::SYS_futex, true, Some(carrier)) =
-        (result, number, is_stuck, Carrier::current())
+    if let (FORWARD, libc::SYS_futex, LOCK_LIMIT.., Some(carrier)) =
+        (result, number, waited, Carrier::current())
     {
         crate::engine::give_up(carrier);
     }

@@ -23,6 +23,10 @@ macro_rules! args {
 }
 pub(crate) use args;
 
+/// Hidden descriptors go past those that programs name, and below 64 if there is room: to grow the
+/// table of a process with threads takes the kernel milliseconds.
+pub const FIRST_HIDDEN: i32 = 48;
+
 /// The result of a call that fails with `errno`.
 #[inline(always)]
 pub const fn error(errno: i32) -> isize {

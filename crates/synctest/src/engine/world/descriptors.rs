@@ -17,9 +17,6 @@ pub const READABLE: u32 = (libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLRDHUP) as
 pub const WRITABLE: u32 = libc::EPOLLOUT as u32 | TROUBLE;
 pub const TROUBLE: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
 
-/// Hidden descriptors go past those that programs name, and below 64 if there is room: to grow the
-/// table of a process with threads takes the kernel milliseconds.
-const FIRST_HIDDEN: i32 = 48;
 #[derive(Clone, Copy)]
 pub enum Kind {
     /// Anything that never makes a caller wait. Regular files have their inode.
@@ -244,7 +241,7 @@ impl Descriptors {
         if let Some(peer) = self.endpoints.remove(id).peer {
             self.endpoints[peer].peer = None;
             self.set_outside(peer, may_live_on);
-            if hangs_up && !may_live_on && self.traffic.has_strangers {
+            if hangs_up && !may_live_on {
                 self.traffic.closing.push((peer, None));
             }
         }
@@ -274,7 +271,8 @@ impl Descriptors {
     pub(super) fn hide_copy(&mut self, fd: i32) -> i32 {
         // SAFETY: takes no pointers.
         let copy = |first: i32| unsafe { raw!(SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, first) } as i32;
-        let copy = Some(copy(FIRST_HIDDEN)).filter(|&copy| copy >= 0).unwrap_or_else(|| copy(0));
+        let copy =
+            Some(copy(kernel::FIRST_HIDDEN)).filter(|&copy| copy >= 0).unwrap_or_else(|| copy(0));
         self.hidden.push(copy);
         copy
     }

@@ -91,7 +91,6 @@ impl World {
         self.patience = config.outside_patience.map_or(NEVER, nanoseconds);
         (self.heard, self.had_helpers, self.is_live) = (true, false, true);
         self.descriptors.sees_all_writes = self.carrier.traps_calls();
-        self.descriptors.traffic.has_strangers = self.sharing.is_shared;
     }
 
     /// Puts what outlives the bubble back in the kernel's hands.

@@ -39,11 +39,8 @@ pub struct Traffic {
     /// The sockets that stdio writes to, and the bubble's progress when they were last unsettled.
     pub streams: List<EndpointId>,
     streams_seen_at: u64,
-    /// Whether other tests may be starting children, each of which has a copy of every descriptor
-    /// until it execs.
-    pub has_strangers: bool,
     /// The pipes and Unix streams whose other end has been closed, and since when they have been
-    /// seen not to hang up.
+    /// seen not to hang up. Another test's child has a copy of every descriptor until it execs.
     pub closing: List<(EndpointId, Option<u64>)>,
     /// Whether a packet has been sent that no socket keeps count of.
     pub needs_fence: bool,
