@@ -89,8 +89,13 @@ pub fn to_timeval(stamp: Stamp) -> [i64; 2] {
     [stamp.seconds, stamp.nanos / 1000]
 }
 
+/// # Safety
+/// The call is sound with these arguments.
 #[inline(never)]
-pub unsafe fn sleep(engine: &mut Engine, &[clock, flags, request, remainder, ..]: &Args) -> isize {
+pub unsafe extern "C" fn sleep(
+    engine: &mut Engine,
+    &[clock, flags, request, remainder, ..]: &Args,
+) -> isize {
     use libc::{CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE};
     let scale = match (clock as i32, scale_of(clock as i32)) {
         (CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_REALTIME_COARSE, _) | (_, None) => {

@@ -67,7 +67,7 @@ pub unsafe fn take_over(engine: &mut Engine, args: &Args) -> isize {
 /// # Safety
 /// The call is sound with these arguments.
 #[inline(never)]
-pub unsafe fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize {
+pub unsafe extern "C" fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize {
     let &[address, operation, value, _, _, mask] = args;
     if address == 0 || address & 3 != 0 {
         return FORWARD;
@@ -119,7 +119,7 @@ unsafe fn deadline(engine: &mut Engine, operation: usize, timeout: usize) -> Opt
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 unsafe fn wait(
     engine: &mut Engine,
     &[address, operation, expected, timeout, ..]: &Args,

@@ -83,7 +83,14 @@ impl Engine {
     /// Lets a seed other than 0 choose another thread here.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn offer_switch(&mut self) {
-        if self.model.is_seeded() && self.may_switch() && self.model.offers_switch() {
+        if self.model.is_seeded() {
+            self.let_seed_choose();
+        }
+    }
+
+    #[inline(never)]
+    fn let_seed_choose(&mut self) {
+        if self.may_switch() && self.model.offers_switch() {
             self.schedule();
         }
     }

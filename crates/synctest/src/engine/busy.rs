@@ -60,10 +60,23 @@ struct Lonely {
 
 impl Engine {
     /// Counts one turn of what may be a busy loop.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     pub fn turn(&mut self, turn: Turn) {
         let busy = self.model.count(turn);
         self.pace.turns += 1;
+        self.pace.reads += matches!(turn, Turn::Read) as u64;
+        let is_routine = match turn {
+            Turn::Read => busy.count % ROUND != 0 && !self.model.is_seeded(),
+            Turn::HandOff => busy.count % COLLECT_EVERY != 0,
+            _ => false,
+        };
+        if busy.cost != 0 || !is_routine {
+            self.act_on(turn, busy);
+        }
+    }
+
+    #[inline(never)]
+    fn act_on(&mut self, turn: Turn, busy: Busy) {
         let met_deadline = busy.cost != 0 && self.spend(turn, busy);
         match turn {
             Turn::HandOff if busy.count % COLLECT_EVERY == 0 => self.look_around(busy.count),
@@ -75,9 +88,8 @@ impl Engine {
                 self.step_aside();
             }
             Turn::Read | Turn::Transfer => {
-                match turn {
-                    Turn::Read => self.pace.reads += 1,
-                    _ => self.carrier.note_progress(),
+                if matches!(turn, Turn::Transfer) {
+                    self.carrier.note_progress();
                 }
                 if busy.count % ROUND == 0 || (met_deadline && busy.is_loop) {
                     self.look_around(busy.count);
@@ -102,6 +114,7 @@ impl Engine {
     }
 
     /// Returns whether the clock has met a deadline.
+    #[inline(never)]
     fn spend(&mut self, turn: Turn, busy: Busy) -> bool {
         if self.is_evicting() {
             return false;

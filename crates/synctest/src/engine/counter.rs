@@ -66,15 +66,20 @@ impl Engine {
     /// Programs calibrate the counter against the clock once. In a shared process that may happen
     /// outside the bubble, so there it keeps its real rate.
     ///
-    /// The handler that calls this is on the alternate stack, so it must not switch threads: the
-    /// watchdog's next poke does that.
+    /// A trap's handler is on the alternate stack, so it must not switch threads: the watchdog's next
+    /// poke does that.
     pub fn read_counter(&mut self) -> u64 {
         // A read that follows a read of the clock is the same instant, as calibration assumes.
-        if std::mem::replace(&mut self.counter.reads, self.pace.reads) == self.pace.reads {
-            let busy = self.model.count(Turn::Read);
-            // The watchdog's next poke reports a time limit, and fires a deadline that this meets.
-            let _ = self.model.creep(if busy.is_loop { TRAP_COST } else { busy.cost }, None);
+        match self.counter.reads == self.pace.reads {
+            false => {}
+            true if self.may_switch() => self.turn(Turn::Read),
+            true => {
+                let busy = self.model.count(Turn::Read);
+                // The next poke reports a time limit, and fires a deadline that this meets.
+                let _ = self.model.creep(if busy.is_loop { TRAP_COST } else { busy.cost }, None);
+            }
         }
+        self.counter.reads = self.pace.reads;
         let (now, is_shared) = (self.model.time.now, self.world.sharing.is_shared);
         let (start, frequency) =
             *self.counter.scale.get_or_insert_with(|| match arch::counter_frequency() {

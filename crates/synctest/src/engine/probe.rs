@@ -28,6 +28,8 @@ const STATES_BEFORE_SAMPLING: u32 = 80;
 const MOST_STATES: u32 = 1_500;
 /// Stepping gives up after this many steps, if it cannot get out of libc.
 const MOST_STEPS: u32 = 8_000;
+/// To get out of libc it is cheaper to wait for the next poke than to step further than this.
+const MOST_STEPS_OUT: u32 = 20;
 /// A thread that was found working is probed again after this much more CPU time, and then four
 /// times as much, so that probes cost a computation little.
 const GAPS: std::ops::RangeInclusive<u64> = 4 * MILLISECOND..=1000 * MILLISECOND;
@@ -128,6 +130,8 @@ impl Engine {
         if schedule.left != 0 {
             return false;
         }
+        schedule.gap = (4 * schedule.gap).clamp(*GAPS.start(), *GAPS.end());
+        schedule.left = schedule.gap;
         // Steps stop at the engine's gate, as for a mutex, which is not a call that counts.
         let has_tried_steps = self.probing().is_some() && self.can_see_memory();
         let method = match () {
@@ -214,11 +218,14 @@ impl Engine {
         breakpoint.iter_mut().for_each(|(_, is_live)| *is_live = true);
         let verdict = match method {
             Method::StepOut if may_switch => return self.preempt_soon(interrupted),
+            Method::StepOut if probing.steps > MOST_STEPS_OUT => {
+                return self.give_up_probing(interrupted);
+            }
             _ if probing.steps > MOST_STEPS
                 || interrupted.is_at_syscall()
                 || interrupted.is_past_syscall() =>
             {
-                return self.give_up_probing(method, interrupted);
+                return self.give_up_probing(interrupted);
             }
             Method::StepOut => Verdict::Unsure,
             Method::Step | Method::Sample => short.observe(
@@ -243,7 +250,7 @@ impl Engine {
                 self.model.stir();
                 self.start_probing(Method::SampleWithMemory, None, interrupted);
             }
-            Verdict::Working => self.give_up_probing(method, interrupted),
+            Verdict::Working => self.give_up_probing(interrupted),
             // A poke lands before the next instruction, and on the thread's own stack.
             Verdict::Spinning(spin) if !self.may_switch() && !self.is_evicting() => {
                 self.probe.probing = Some(Probing { found: Some((spin, pc)), ..probing });
@@ -268,9 +275,14 @@ impl Engine {
     /// holding a lock there, and would take it again before the other could.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn give_way_after_spin(&mut self) {
-        if matches!(self.probe.probing, Some(Probing { parked_in: Some(_), .. }))
-            && self.probing().is_some()
-        {
+        if matches!(self.probe.probing, Some(Probing { parked_in: Some(_), .. })) {
+            self.leave_spin();
+        }
+    }
+
+    #[cold]
+    fn leave_spin(&mut self) {
+        if self.probing().is_some() {
             (self.probe.probing, self.probe.breakpoint) = (None, None);
             self.while_away(Self::step_aside);
         }
@@ -288,12 +300,7 @@ impl Engine {
             .is_some_and(|probing| probing.method == Method::Sample || probing.found.is_some())
     }
 
-    fn give_up_probing(&mut self, method: Method, interrupted: &mut Interrupted<'_>) {
-        if method != Method::StepOut {
-            let schedule = &mut self.threads.hosts[self.model.current].probes;
-            schedule.gap = (4 * schedule.gap).clamp(*GAPS.start(), *GAPS.end());
-            schedule.left = schedule.gap;
-        }
+    fn give_up_probing(&mut self, interrupted: &mut Interrupted<'_>) {
         self.model.stir();
         self.stop_probing(interrupted);
     }

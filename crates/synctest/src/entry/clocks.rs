@@ -56,7 +56,8 @@ replace! {
         }
     }
     fn clock_nanosleep(clock, flags, request, remainder) {
-        match call!(cancellable SYS_clock_nanosleep(clock, flags, request, remainder)) {
+        let args = [clock, flags, request, remainder, 0, 0];
+        match calls::in_bubble(true, |engine| calls::sleep(engine, &args)) {
             FORWARD => real!(),
             result => -result,
         }

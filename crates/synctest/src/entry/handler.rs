@@ -13,6 +13,7 @@ use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH};
 use crate::sys::breakpoint::TRAP_PERF;
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
+use crate::sys::patching::Memory;
 use crate::sys::{tls, traps, vdso};
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t, ucontext_t};
 
@@ -91,9 +92,26 @@ fn inline_call(number: i32, interrupted: &mut Interrupted<'_>) -> bool {
     true
 }
 
+/// A trap costs a hundred times the read, so its function is replaced where that can be done. This
+/// is its first trap in a process that has only the bubble, so no thread is in the middle of it.
+fn take_shortcut(interrupted: &Interrupted<'_>) -> bool {
+    extern "C" fn read() -> u64 {
+        with_engine(Engine::read_counter).unwrap_or_else(crate::sys::arch::read_counter)
+    }
+    interrupted
+        .counter_shortcut(read)
+        .and_then(|code| Memory::open()?.write(interrupted.pc(), &code))
+        .is_some()
+}
+
 fn counter_read(interrupted: &mut Interrupted<'_>) -> bool {
     if tls::slots().bubble == 0 {
         traps::release_counter();
+        return true;
+    }
+    if with_engine(|engine| !engine.world.sharing.is_shared && take_shortcut(interrupted))
+        == Some(true)
+    {
         return true;
     }
     let objects = Objects::get();

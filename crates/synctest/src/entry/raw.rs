@@ -9,7 +9,7 @@ use crate::sys::next::next;
 use crate::sys::traps;
 
 /// Makes the call as the bubble has it, or else for real, and gives libc's form of the result.
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[inline(never)]
 pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
@@ -43,5 +43,15 @@ pub unsafe fn by_number(number: i64, args: &Args) -> isize {
 }
 
 replace! {
-    fn syscall(number, a, b, c, d, e, f) { by_number(number as i64, &[a, b, c, d, e, f]) }
+    fn syscall(number, a, b, c, d, e, f) {
+        let args = [a, b, c, d, e, f];
+        // Nearly every call by this route is a futex, which goes straight to its handler.
+        if number as i64 == libc::SYS_futex {
+            match calls::in_bubble(false, |engine| futex::futex(engine, &args, false)) {
+                FORWARD => {}
+                result => return with_errno(result),
+            }
+        }
+        by_number(number as i64, &args)
+    }
 }

@@ -26,12 +26,17 @@ impl Log {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn record(&mut self, event: Event) {
-        if self.ring.len() < self.capacity {
-            self.ring.push(event);
-        } else {
-            self.ring[self.total as u32 & (self.capacity - 1)] = event;
+        let place = self.total as u32 & (self.capacity - 1);
+        if place >= self.ring.len() {
+            self.grow();
         }
+        self.ring[place] = event;
         self.total += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.ring.push(Event { at: 0, thread: 0, kind: EventKind::Ended });
     }
 
     /// Records a move of the clock, joining it to the last event if that is a move of its kind.

@@ -12,7 +12,7 @@ pub mod memory;
 pub mod net;
 pub mod next;
 pub mod objects;
-mod patching;
+pub mod patching;
 pub mod tls;
 pub mod traps;
 pub mod vdso;

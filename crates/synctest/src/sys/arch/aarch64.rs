@@ -245,6 +245,11 @@ impl Interrupted<'_> {
             && (sites::is_counter_read(self.instruction()) || is_frequency_read(self.instruction()))
     }
 
+    /// Reads that can be changed have their detours already.
+    pub fn counter_shortcut(&self, _function: extern "C" fn() -> u64) -> Option<[u8; 12]> {
+        None
+    }
+
     pub fn finish_counter_read(&mut self, ticks: u64) {
         let value = if is_frequency_read(self.instruction()) {
             SHOWN_FREQUENCY.load(Relaxed)

@@ -230,6 +230,16 @@ impl Interrupted<'_> {
             && (self.is_at(&[0x0F, 0x31]) || self.is_at(&[0x0F, 0x01, 0xF9]))
     }
 
+    /// If the read is a whole function, as an unoptimised `_rdtsc` is, code to put in its place that
+    /// goes to `function` instead: `mov rax, function; jmp rax`.
+    pub fn counter_shortcut(&self, function: extern "C" fn() -> u64) -> Option<[u8; 12]> {
+        const READ_AND_RETURN: [u8; 12] =
+            [0x0F, 0x31, 0x48, 0xC1, 0xE2, 0x20, 0x48, 0x09, 0xD0, 0xC3, 0xCC, 0xCC];
+        let mut code = [0x48, 0xB8, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xE0];
+        code[2..10].copy_from_slice(&(function as usize).to_ne_bytes());
+        (self.pc() % 16 == 0 && self.is_at(&READ_AND_RETURN)).then_some(code)
+    }
+
     pub fn finish_counter_read(&mut self, ticks: u64) {
         *self.register(libc::REG_RAX) = (ticks & 0xFFFF_FFFF) as i64;
         *self.register(libc::REG_RDX) = (ticks >> 32) as i64;
