@@ -28,7 +28,7 @@ pub fn scale_of(clock: libc::clockid_t) -> Option<Scale> {
 
 /// # Safety
 /// `result` is null or points to a `timespec`.
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[inline(never)]
 pub unsafe fn read_clock(engine: &mut Engine, clock: libc::clockid_t, result: usize) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn sleep(
     engine.interrupted(false)
 }
 
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[inline(never)]
 pub fn give_way(engine: &mut Engine) -> isize {
     engine.threads.hosts[engine.model.current].has_yielded = true;
     engine.turn(Turn::Yield);

@@ -21,6 +21,7 @@ pub unsafe extern "C" fn dispatch(engine: &mut Engine, number: i64, args: &Args)
         match number {
             SYS_futex => futex::futex(engine, args, false),
             SYS_clock_nanosleep => clocks::sleep(engine, args),
+            SYS_clock_gettime => clocks::read_clock(engine, args[0] as i32, args[1]),
             SYS_sched_yield => clocks::give_way(engine),
             SYS_epoll_wait => epoll::wait(engine, args, polling::milliseconds(args[3]), 0),
             SYS_read => transfer::buffer(engine, In, args),
@@ -41,7 +42,6 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
     // SAFETY: each handler is unsafe only as its call is.
     unsafe {
         match number {
-            SYS_clock_gettime => clocks::read_clock(engine, a as i32, b),
             SYS_gettimeofday => clocks::time_of_day(engine, args),
             SYS_time => clocks::seconds(engine, a),
             SYS_clock_settime => clocks::set_clock(engine, args),

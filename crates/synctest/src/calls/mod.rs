@@ -25,7 +25,7 @@ mod timers;
 mod transfer;
 mod waiting;
 
-pub use clocks::{read_clock, sleep};
+pub use clocks::sleep;
 pub use descriptors::forget as forget_descriptor;
 pub use dispatch::dispatch;
 pub use fifos::open as open_fifo;

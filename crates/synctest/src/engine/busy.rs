@@ -68,6 +68,11 @@ impl Engine {
         let is_routine = match turn {
             Turn::Read => busy.count % ROUND != 0 && !self.model.is_seeded(),
             Turn::HandOff => busy.count % COLLECT_EVERY != 0,
+            Turn::Poll => {
+                busy.count % COLLECT_EVERY != 0
+                    && !self.model.has_runnable()
+                    && self.world.descriptors.waiting == 0
+            }
             _ => false,
         };
         if busy.cost != 0 || !is_routine {

@@ -3,7 +3,8 @@
 use super::{call, is_in_bubble, or_real, replace, with_errno};
 use crate::calls::{self, FORWARD};
 use crate::engine::{enter, leave};
-use crate::model::Stamp;
+use crate::model::{Scale, Stamp};
+use crate::sys::next::next;
 use crate::sys::{tls, traps, vdso};
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 
@@ -12,6 +13,17 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 fn before_real_clock() {
     if tls::slots().traps_counter && !is_in_bubble() {
         traps::release_counter();
+    }
+}
+
+#[inline(never)]
+unsafe fn other_clock(clock: usize, result: usize) -> isize {
+    // SAFETY: the program has made this call, and answers for its arguments.
+    unsafe {
+        or_real!(
+            with_errno(call!(SYS_clock_gettime(clock, result))),
+            next!(clock_gettime(clock, result) -> isize)
+        )
     }
 }
 
@@ -34,13 +46,20 @@ unsafe fn on_timer(timer: usize, call: impl FnOnce() -> isize) -> isize {
 
 replace! {
     fn clock_gettime(clock, result) {
-        let Some(engine) = enter() else {
-            before_real_clock();
-            return real!();
-        };
-        let result = calls::read_clock(engine, clock as i32, result);
-        leave(engine);
-        with_errno(result)
+        match clock as i32 {
+            _ if !is_in_bubble() => {}
+            // By far the commonest, so it has a path with no choices in it.
+            CLOCK_MONOTONIC if result != 0 => {
+                if let Some(engine) = enter() {
+                    *(result as *mut Stamp) = engine.read_clock(Scale::Monotonic);
+                    leave(engine);
+                    return 0;
+                }
+            }
+            _ => return other_clock(clock, result),
+        }
+        before_real_clock();
+        real!()
     }
     fn gettimeofday(time, zone) {
         or_real!(call!(SYS_gettimeofday(time, zone)), {
