@@ -3,8 +3,8 @@
 use super::waiting::is_valid;
 use super::{FORWARD, give, given};
 use crate::engine::Engine;
-use crate::event::{Wait, Waker};
-use crate::model::{Block, Key, Scale, Stamp, Turn};
+
+use crate::model::{Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{error, raw};
 use libc::{EFAULT, EINVAL};
@@ -120,7 +120,7 @@ pub unsafe extern "C" fn sleep(
     if deadline.at <= engine.model.time.now {
         return give_way(engine);
     }
-    if !matches!(engine.block(&Block::new(Wait::Sleep, Key::NONE, deadline)), Some(Waker::Signal)) {
+    if engine.sleep(deadline) {
         return 0;
     }
     if !is_absolute {

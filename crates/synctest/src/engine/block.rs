@@ -2,7 +2,7 @@
 
 use super::state::Engine;
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Id, Recheck, Step, Turn};
+use crate::model::{Block, Deadline, Id, Key, Recheck, Step, Turn};
 use crate::report::Cause;
 use crate::sys::arch;
 
@@ -37,6 +37,16 @@ impl Engine {
         }
         self.schedule();
         self.model.resume(block)
+    }
+
+    /// Blocks the current thread until `deadline`, and returns whether that is what woke it.
+    #[inline(always)]
+    pub fn sleep(&mut self, deadline: Deadline) -> bool {
+        if self.model.sleep_alone(deadline.at, &mut self.world) {
+            self.carrier.note_progress();
+            return true;
+        }
+        !matches!(self.block(&Block::new(Wait::Sleep, Key::NONE, deadline)), Some(Waker::Signal))
     }
 
     #[cold]

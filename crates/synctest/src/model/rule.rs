@@ -4,7 +4,7 @@ use super::queues::{END, Key};
 use super::scheduler::{Model, thread_slot};
 use super::time::NEVER;
 use crate::config::Clock;
-use crate::event::{Event, EventKind, Hold, Waker};
+use crate::event::{Event, EventKind, Hold, Wait, Waker};
 use crate::report::Cause;
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ pub trait Surroundings {
 
     /// Whether a hold has just ended, so that its last act may not have been collected.
     fn is_stale(&mut self) -> bool;
+
+    /// Whether a signal or the like may be waiting to interrupt a thread.
+    fn has_signal(&self) -> bool;
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -76,15 +79,43 @@ impl Model {
             if matches!(self.clock, Clock::Real) {
                 return Step::Follow(Hold::RealClock);
             }
-            if let Err(cause) = self.jump(deadline) {
+            if let Some(cause) = self.limit_before(deadline) {
                 return Step::Fail(cause);
             }
+            self.jump(deadline);
             // Nothing else can have changed, so threads that are now due need no second look.
             self.fire_due();
             if self.due_alarms.is_empty() {
                 return Step::Run;
             }
         }
+    }
+
+    /// Takes the current thread through a whole sleep, if the rule would do nothing but jump to its
+    /// end. That saves the trip through the timers and the run queue. Returns whether it has.
+    #[inline(always)]
+    pub fn sleep_alone(&mut self, deadline: u64, surroundings: &mut impl Surroundings) -> bool {
+        if self.has_runnable() || deadline >= self.timers.earliest() {
+            return false;
+        }
+        surroundings.collect(self);
+        let is_alone = !self.has_runnable()
+            && self.idlers == 0
+            && self.rechecks.is_empty()
+            && !self.stopped
+            && !matches!(self.clock, Clock::Real)
+            && deadline < self.timers.earliest()
+            && self.limit_before(deadline).is_none()
+            && surroundings.on_its_way(self).is_none()
+            && surroundings.outside(self).is_none()
+            && !surroundings.is_stale()
+            && !surroundings.has_signal();
+        if is_alone {
+            self.begin_wait(Wait::Sleep);
+            self.jump(deadline);
+            self.record(EventKind::Woken(Waker::Deadline));
+        }
+        is_alone
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -111,20 +142,24 @@ impl Model {
     }
 
     #[inline(always)]
-    fn jump(&mut self, deadline: u64) -> Result<(), Cause> {
+    fn limit_before(&self, deadline: u64) -> Option<Cause> {
         if deadline > self.time_limit {
-            return Err(Cause::TimeLimit(Duration::from_nanos(self.time_limit)));
+            Some(Cause::TimeLimit(Duration::from_nanos(self.time_limit)))
+        } else if self.jumps == JUMP_LIMIT && self.time_limit == NEVER {
+            Some(Cause::JumpLimit(JUMP_LIMIT))
+        } else {
+            None
         }
-        if self.jumps == JUMP_LIMIT && self.time_limit == NEVER {
-            return Err(Cause::JumpLimit(JUMP_LIMIT));
-        }
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, deadline: u64) {
         let span = deadline - self.time.now;
         (self.time.now, self.last_jump) = (deadline, deadline);
         self.jumps += 1;
         self.skipped += span;
         self.allowance.renew();
         self.record(EventKind::Jump(span));
-        Ok(())
     }
 
     /// How far the clock may move before it meets a deadline.

@@ -192,19 +192,25 @@ impl Model {
         self.stirred = true;
     }
 
+    /// Notes that the current thread begins a wait.
+    #[inline(always)]
+    pub(super) fn begin_wait(&mut self, wait: Wait) {
+        let (now, thread) = (self.time.now, &mut self.threads[self.current]);
+        (thread.wait, thread.since, thread.idle_calls) = (wait, now, 0);
+        if !matches!(wait, Wait::Spin) && thread.preempted_after != Some(self.jumps) {
+            thread.computed = 0;
+        }
+        let kind = EventKind::Blocked(wait);
+        self.log.record(Event { at: now, thread: thread.number, kind });
+        self.stirred = true;
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block(&mut self, block: &Block) {
-        let (id, now) = (self.current, self.time.now);
-        let thread = &mut self.threads[id];
-        thread.state = State::Blocked;
+        let id = self.current;
+        self.threads[id].state = State::Blocked;
         if !matches!(block.recheck, Recheck::Again) {
-            (thread.wait, thread.since, thread.idle_calls) = (block.wait, now, 0);
-            if !matches!(block.wait, Wait::Spin) && thread.preempted_after != Some(self.jumps) {
-                thread.computed = 0;
-            }
-            let kind = EventKind::Blocked(block.wait);
-            self.log.record(Event { at: now, thread: thread.number, kind });
-            self.stirred = true;
+            self.begin_wait(block.wait);
         }
         if !matches!(block.recheck, Recheck::No) {
             self.rechecks.push(id);

@@ -39,6 +39,9 @@ struct Fixed {
 }
 
 impl Surroundings for Fixed {
+    fn has_signal(&self) -> bool {
+        false
+    }
     fn collect(&mut self, _: &mut Model) {}
 
     fn on_its_way(&mut self, _: &mut Model) -> Option<Hold> {
@@ -107,8 +110,8 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
         }
         let action = program[id].get(shadows[id].next).copied();
         shadows[id].next += 1;
-        let mut block = |model: &mut Model, block: Block| {
-            (shadows[id].block, shadows[id].woken) = (Some(block), false);
+        let block = |model: &mut Model, shadow: &mut Shadow, block: Block| {
+            (shadow.block, shadow.woken) = (Some(block), false);
             model.block(&block);
         };
         match action {
@@ -118,12 +121,22 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
             }
             Some(Action::Wait { key, timeout }) => {
                 let deadline = timeout.map_or(Deadline::NONE, |span| model.time.after(span));
-                block(&mut model, Block::new(Wait::Futex, Key(key), deadline));
+                if key == 0 && model.sleep_alone(deadline.at, &mut Fixed::default()) {
+                    assert!(
+                        deadlines(&shadows).all(|other| other > model.time.now),
+                        "a deadline was skipped"
+                    );
+                    assert_eq!(model.time.now, deadline.at);
+                    continue;
+                }
+                block(&mut model, &mut shadows[id], Block::new(Wait::Futex, Key(key), deadline));
                 waiting.push((key, id));
             }
-            Some(Action::Idle) => {
-                block(&mut model, Block::new(Wait::Idle, Key::IDLE, Deadline::NONE))
-            }
+            Some(Action::Idle) => block(
+                &mut model,
+                &mut shadows[id],
+                Block::new(Wait::Idle, Key::IDLE, Deadline::NONE),
+            ),
             Some(Action::Yield) => model.step_aside(),
             Some(Action::Wake { key, most }) => {
                 let first: Vec<_> = waiting

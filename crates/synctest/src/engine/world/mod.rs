@@ -158,6 +158,10 @@ impl World {
 }
 
 impl Surroundings for World {
+    #[inline(always)]
+    fn has_signal(&self) -> bool {
+        self.carrier.needs_attention()
+    }
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
         if !model.due_alarms.is_empty() {

@@ -146,11 +146,19 @@ pub struct Signals {
     pending: List<Pending>,
     /// Once there is a `signalfd`, blocked signals wait in the kernel, where it reads them.
     has_reader: bool,
+    /// Where to start looking for a thread that blocks nothing: the last one found.
+    cursor: Id,
 }
 
 impl Signals {
     pub fn new(carrier: &'static Carrier) -> Self {
-        Self { carrier, threads: List::new(), pending: List::new(), has_reader: false }
+        Self {
+            carrier,
+            threads: List::new(),
+            pending: List::new(),
+            has_reader: false,
+            cursor: ROOT,
+        }
     }
 
     pub fn restart(&mut self) {
@@ -158,7 +166,7 @@ impl Signals {
         self.carrier.kernel_mask.store(mask, Relaxed);
         self.threads.clear();
         self.threads.push(ThreadSignals::with(mask));
-        self.has_reader = false;
+        (self.has_reader, self.cursor) = (false, ROOT);
         self.set_kernel_mask(mask & !RESERVED);
     }
 
@@ -193,10 +201,13 @@ impl Signals {
     /// Sets the current thread's mask.
     pub fn set_mask(&mut self, model: &Model, mask: u64) {
         self.threads[model.current].mask = mask & !UNBLOCKABLE;
-        let (mut common, mut id) = (!RESERVED, 0);
-        while common != 0 && id < self.threads.len() {
-            common &= self.threads[id].mask;
-            id += 1;
+        let (mut common, count) = (!RESERVED, self.threads.len());
+        for _ in 0..count {
+            common &= self.threads[self.cursor].mask;
+            if common == 0 {
+                break;
+            }
+            self.cursor = (self.cursor + 1) % count;
         }
         self.set_kernel_mask(common);
     }
