@@ -56,7 +56,7 @@ pub struct Carrier {
     pub(super) waiting: AtomicBool,
     /// Set while it gathers a report.
     pub(super) is_reporting: AtomicBool,
-    /// Set when an unseen call keeps other threads from running.
+    /// Set when the engine wants a poke at the next tick, to move the clock or let others run.
     pub(super) wants_pokes: AtomicBool,
     /// Set while the watchdog sends its signal.
     pub(super) is_being_poked: AtomicBool,

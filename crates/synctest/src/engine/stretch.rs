@@ -18,6 +18,9 @@ const SHORT_SLICE: u64 = 10 * MILLISECOND;
 /// A thread that has used less CPU than this since its last call has only been descheduled.
 const SHORTEST_STRETCH: u64 = 200_000;
 
+/// The most that one poke moves the exact clock.
+const LONGEST_STEP: u64 = 2 * MILLISECOND;
+
 /// Pokes at one place that are closer together than this have found the same call.
 const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 
@@ -67,6 +70,11 @@ impl Engine {
             self.real_time.unrepeatable.get_or_insert(Hold::Computation);
             match self.model.clock {
                 Clock::Real => self.catch_up(),
+                // In small steps, because the loop may be watching for a deadline of its own.
+                Clock::Exact => {
+                    self.carrier.wants_pokes.store(true, Relaxed);
+                    self.advance(used.min(LONGEST_STEP), Some(EventKind::RealTime))
+                }
                 // Whoever sleeps is due at about the real time that it asked for.
                 Clock::Ticking if !self.model.has_blocked_on(Wait::Sleep) => {
                     self.advance(self.side_by_side(used), Some(EventKind::RealTime))

@@ -150,7 +150,7 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
     } else if let signal @ 1.. = carrier.sampling_signal.load(Relaxed) {
         notes.stalled -= 1;
         poke(carrier, signal, None);
-    } else if notes.stalled >= notes.next_poke {
+    } else if carrier.wants_pokes.swap(false, Relaxed) || notes.stalled >= notes.next_poke {
         notes.next_poke = notes.stalled + notes.stalled.div_ceil(2).min(LONGEST_GAP);
         notes.blocked_at = (0, 0);
         poke(carrier, POKE, None);
