@@ -197,6 +197,7 @@ pub fn supervise<T: Send + 'static>(
             None
         };
         let ending = engine.ending(result.is_err());
+        engine.probe.release();
         engine.carrier.deactivate();
         failure.map_or(Ok((result, ending)), Err)
     })

@@ -83,6 +83,10 @@ pub struct Schedule {
 }
 
 impl Probe {
+    /// Called before the carrier may block `SIGTRAP`.
+    pub fn disarm(&mut self) {
+        (self.probing, self.breakpoint) = (None, None);
+    }
     pub fn release(&mut self) {
         if self.is_traced.is_some() {
             *self = Self::default();

@@ -67,6 +67,7 @@ pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
         traps::release_counter();
         return start();
     };
+    engine.probe.disarm();
     engine.world.before_child();
     let carriers_mask =
         kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));

@@ -8,7 +8,7 @@ use crate::engine::{
     read_real_counter, with_engine,
 };
 use crate::report::Cause;
-use crate::sys::actions::{self, POKE, bit};
+use crate::sys::actions::{self, Action, POKE, bit};
 use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH};
 use crate::sys::breakpoint::TRAP_PERF;
 use crate::sys::kernel::{self, error};
@@ -45,7 +45,11 @@ unsafe fn sort_out(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) 
             counter_read(&mut interrupted)
         }
         (SIGSEGV, POKE_CODE) => sample(&mut interrupted),
-        (SIGTRAP, libc::TRAP_TRACE | TRAP_PERF) if mask.is_some() => step(&mut interrupted),
+        (SIGTRAP, libc::TRAP_TRACE | TRAP_PERF)
+            if mask.is_some() || !Action::of(signal).is_handled() =>
+        {
+            step(&mut interrupted)
+        }
         (POKE, code) => {
             // The kernel merges a poke with the program's own signal of that number.
             poke(&mut interrupted);
