@@ -83,7 +83,7 @@ pub struct Schedule {
 }
 
 impl Probe {
-    /// Called before the carrier may block `SIGTRAP`.
+    /// Ends the probe. That must come before the carrier may block `SIGTRAP`.
     pub fn disarm(&mut self) {
         (self.probing, self.breakpoint) = (None, None);
     }
@@ -200,7 +200,7 @@ impl Engine {
     }
 
     pub fn stop_probing(&mut self, interrupted: &mut Interrupted<'_>) {
-        (self.probe.probing, self.probe.breakpoint) = (None, None);
+        self.probe.disarm();
         self.carrier.sampling_signal.store(0, Relaxed);
         interrupted.set_stepping(false);
     }
@@ -287,7 +287,7 @@ impl Engine {
     #[cold]
     fn leave_spin(&mut self) {
         if self.probing().is_some() {
-            (self.probe.probing, self.probe.breakpoint) = (None, None);
+            self.probe.disarm();
             self.while_away(Self::step_aside);
         }
     }

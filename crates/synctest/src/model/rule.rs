@@ -155,7 +155,7 @@ impl Model {
     #[inline(always)]
     fn jump(&mut self, deadline: u64) {
         let span = deadline - self.time.now;
-        (self.time.now, self.last_jump) = (deadline, deadline);
+        self.time.now = deadline;
         self.jumps += 1;
         self.skipped += span;
         self.allowance.renew();

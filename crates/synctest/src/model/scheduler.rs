@@ -94,8 +94,7 @@ pub struct Model {
     pub holds_switches: bool,
     pub jumps: u64,
     pub skipped: u64,
-    /// When the clock last arrived somewhere by a jump.
-    pub last_jump: u64,
+
     pub time_limit: u64,
     pub(super) timers: Timers,
     pub(super) queues: Queues,
@@ -132,7 +131,7 @@ impl Model {
         self.runnable.restart(config.seed);
         self.log.restart(config.trace);
         (self.allowance, self.idlers) = (Allowance::default(), 0);
-        (self.jumps, self.skipped, self.last_jump, self.next_number) = (0, 0, 0, 0);
+        (self.jumps, self.skipped, self.next_number) = (0, 0, 0);
         (self.stopped, self.body, self.holds_switches) = (false, None, false);
         self.current = self.admit();
     }
