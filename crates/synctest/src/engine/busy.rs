@@ -108,6 +108,8 @@ impl Engine {
 
     /// Does for threads that never all block what the rule's first step does.
     fn look_around(&mut self, count: u64) {
+        #[cfg(target_arch = "x86_64")]
+        self.remove_pauses_if_due();
         if count % ROUND == 0 {
             self.world.descriptors.touch();
         }
@@ -115,6 +117,21 @@ impl Engine {
         self.world.collect(&mut self.model);
         if count % (16 * ROUND) == 0 {
             self.model.recheck();
+        }
+    }
+
+    /// Waits until the turns have cost more than reading the program's code will. A process that
+    /// other tests share is left as it is.
+    #[cfg(target_arch = "x86_64")]
+    fn remove_pauses_if_due(&mut self) {
+        use crate::sys::{objects::Objects, pauses};
+        const BYTES_READ_IN_A_TURN: u64 = 256;
+        static REMOVED: std::sync::Once = std::sync::Once::new();
+        if !self.world.sharing.is_shared
+            && !REMOVED.is_completed()
+            && self.pace.turns * BYTES_READ_IN_A_TURN > Objects::get().program.code().len() as u64
+        {
+            REMOVED.call_once(pauses::remove);
         }
     }
 

@@ -2,7 +2,8 @@
 
 use super::state::Engine;
 use crate::model::{MILLISECOND, SECOND, Turn};
-use crate::sys::{arch, kernel, objects, tls, traps};
+use crate::sys::objects::Objects;
+use crate::sys::{arch, kernel, tls, traps};
 use std::io::Write;
 use std::sync::{Once, OnceLock};
 
@@ -51,7 +52,7 @@ pub fn warn_if_read(notices: i32) {
     const WARNING: &str = "synctest: this program has code that reads the CPU's counter, as quanta does, and that code \
         will see real time: trapping it needs prctl(PR_SET_TSC), which this machine refuses\n";
     WARNED.call_once(|| {
-        if arch::reads_counter(objects::program_code()) {
+        if arch::reads_counter(Objects::get().program.code()) {
             // There is nowhere else to say it if this fails.
             let _ = kernel::Output(notices).write_all(WARNING.as_bytes());
         }

@@ -3,6 +3,7 @@
 use super::block::Errand;
 use super::carrier::Carrier;
 use super::state::Engine;
+use super::stretch::Slice;
 use super::threads::{CANCELLED, exit_thread};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key};
@@ -85,7 +86,7 @@ fn attend() {
         carrier.attention.store(false, SeqCst);
         if carrier.missed_poke.swap(false, Relaxed) {
             engine.notice_if_overdue(Hold::Computation);
-            if engine.is_preemption_due() {
+            if engine.account_for_stretch() == Slice::Spent {
                 engine.preempt();
             }
         }

@@ -75,7 +75,7 @@ pub struct Probe {
 
 /// When a thread is next to be probed.
 #[derive(Clone, Copy, Default)]
-pub struct Schedule {
+pub struct NextProbe {
     /// The CPU time still to pass, the gap that it was, and the jumps when that began.
     left: u64,
     gap: u64,
@@ -126,16 +126,16 @@ impl Engine {
 
     /// Starts a probe if the current thread, which has used that much more CPU time, is due one.
     pub(super) fn probe_if_due(&mut self, used: u64, interrupted: &mut Interrupted<'_>) -> bool {
-        let schedule = &mut self.threads.hosts[self.model.current].probes;
-        if std::mem::replace(&mut schedule.jumps, self.model.jumps) != self.model.jumps {
-            (schedule.left, schedule.gap) = (0, 0);
+        let next = &mut self.threads.hosts[self.model.current].next_probe;
+        if std::mem::replace(&mut next.jumps, self.model.jumps) != self.model.jumps {
+            (next.left, next.gap) = (0, 0);
         }
-        schedule.left = schedule.left.saturating_sub(used);
-        if schedule.left != 0 {
+        next.left = next.left.saturating_sub(used);
+        if next.left != 0 {
             return false;
         }
-        schedule.gap = (4 * schedule.gap).clamp(*GAPS.start(), *GAPS.end());
-        schedule.left = schedule.gap;
+        next.gap = (4 * next.gap).clamp(*GAPS.start(), *GAPS.end());
+        next.left = next.gap;
         // Steps stop at the engine's gate, as for a mutex, which is not a call that counts.
         let has_tried_steps = self.probing().is_some() && self.can_see_memory();
         let method = match () {
@@ -313,13 +313,13 @@ impl Engine {
     fn park(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
         self.stop_probing(interrupted);
         self.notice_if_overdue(Hold::BusyLoop);
-        self.threads.hosts[probing.thread].probes = Schedule::default();
+        self.threads.hosts[probing.thread].next_probe = NextProbe::default();
         let is_unchanged = probing
             .parked_in
             .is_some_and(|last| last.whole == spin.whole || probing.method == Method::Sample);
         // Threads that keep rousing each other from their spins are a computation like any other.
         if !is_unchanged {
-            self.is_preemption_due();
+            self.account_for_stretch();
         }
         if probing.method == Method::Sample && self.model.has_blocked_on(Wait::Spin) {
             // Samples alone cannot show whether two spinning threads hand work to each other.

@@ -24,65 +24,97 @@ const LONGEST_STEP: u64 = 2 * MILLISECOND;
 /// Pokes at one place that are closer together than this have found the same call.
 const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 
+/// Whether the current thread may go on, or another should now run.
+#[derive(PartialEq, Eq)]
+pub enum Slice {
+    Left,
+    Spent,
+}
+
+/// What the carrier has used and done so far.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    cpu: u64,
+    progress: u64,
+    turns: u64,
+}
+
 #[derive(Default)]
 pub struct Stretch {
-    /// The CPU time, progress and turns at the last poke.
-    last: (u64, u64, u64),
+    /// At the last poke.
+    last: Usage,
     /// The CPU time used since the last call or switch.
     slice: u64,
     has_preempted: bool,
 }
 
 impl Engine {
-    /// Accounts for the CPU time since the last poke, and moves the clock if the thread has had its
-    /// allowance. Returns whether another thread should now run.
-    pub(super) fn is_preemption_due(&mut self) -> bool {
-        let now = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
+    /// Accounts for the CPU time since the last poke. Once the thread has had its slice or its
+    /// allowance, that also readies whoever is due, and the result says so.
+    pub(super) fn account_for_stretch(&mut self) -> Slice {
+        let now = self.usage();
         let before = std::mem::replace(&mut self.stretch.last, now);
-        let used = if now.1 == before.1 && before.0 != 0 { now.0 - before.0 } else { 0 };
-        self.stretch.slice =
-            if (now.1, now.2) == (before.1, before.2) { self.stretch.slice + used } else { 0 };
-        let (is_looping, must_replay) = (self.model.is_looping(), self.must_replay());
+        let has_blocked = now.progress != before.progress;
+        let has_called = now.turns != before.turns;
+        let used = if has_blocked || before.cpu == 0 { 0 } else { now.cpu - before.cpu };
+        self.stretch.slice = if has_blocked || has_called { 0 } else { self.stretch.slice + used };
+        let (slice, allowance) = self.slice_and_allowance();
         let thread = &mut self.model.threads[self.model.current];
         thread.computed += used;
-        let (first_slice, allowance) = match self.model.clock {
-            // A loop whose turns are so slow that counting them would never end it.
-            Clock::Exact if is_looping => (500 * MILLISECOND, SECOND),
-            Clock::Exact => (500 * MILLISECOND, 5 * SECOND),
-            Clock::Ticking if !must_replay => (SHORT_SLICE, 20 * MILLISECOND),
-            Clock::Ticking => (50 * MILLISECOND, 250 * MILLISECOND),
-            Clock::Real => (SHORT_SLICE, 0),
-        };
         let is_overlong = thread.computed > allowance;
-        if now.2 == before.2 || is_overlong {
+        if !has_called || is_overlong {
             self.real_time.charge(Hold::Computation, used);
         }
-        let slice = if self.stretch.has_preempted { SHORT_SLICE } else { first_slice };
         let is_due = self.model.headroom() == 0;
         if self.is_evicting() || !(is_overlong || is_due || self.stretch.slice >= slice) {
-            return false;
+            return Slice::Left;
         }
         self.await_deliveries();
         self.advance(0, None);
         self.model.recheck();
         let counts_as_blocked = is_overlong || self.model.stopped;
         if counts_as_blocked && !self.model.release_idlers() && is_overlong {
-            self.real_time.unrepeatable.get_or_insert(Hold::Computation);
-            match self.model.clock {
-                Clock::Real => self.catch_up(),
-                // In small steps, because the loop may be watching for a deadline of its own.
-                Clock::Exact => {
-                    self.carrier.wants_pokes.store(true, Relaxed);
-                    self.advance(used.min(LONGEST_STEP), Some(EventKind::RealTime))
-                }
-                // Whoever sleeps is due at about the real time that it asked for.
-                Clock::Ticking if !self.model.has_blocked_on(Wait::Sleep) => {
-                    self.advance(self.side_by_side(used), Some(EventKind::RealTime))
-                }
-                _ => self.advance(used, Some(EventKind::RealTime)),
-            }
+            self.follow_cpu(used);
         }
-        self.model.has_runnable()
+        if self.model.has_runnable() { Slice::Spent } else { Slice::Left }
+    }
+
+    fn usage(&self) -> Usage {
+        Usage {
+            cpu: cpu_time(),
+            progress: self.carrier.progress.load(Relaxed),
+            turns: self.pace.turns,
+        }
+    }
+
+    /// The CPU time after which the current thread is preempted, and after which it moves the clock.
+    fn slice_and_allowance(&self) -> (u64, u64) {
+        let (first_slice, allowance) = match self.model.clock {
+            // A loop whose turns are so slow that counting them would never end it.
+            Clock::Exact if self.model.is_looping() => (500 * MILLISECOND, SECOND),
+            Clock::Exact => (500 * MILLISECOND, 5 * SECOND),
+            Clock::Ticking if !self.must_replay() => (SHORT_SLICE, 20 * MILLISECOND),
+            Clock::Ticking => (50 * MILLISECOND, 250 * MILLISECOND),
+            Clock::Real => (SHORT_SLICE, 0),
+        };
+        (if self.stretch.has_preempted { SHORT_SLICE } else { first_slice }, allowance)
+    }
+
+    /// Moves the clock for CPU time that was used past the allowance.
+    fn follow_cpu(&mut self, used: u64) {
+        self.real_time.unrepeatable.get_or_insert(Hold::Computation);
+        let span = match self.model.clock {
+            Clock::Real => return self.catch_up(),
+            // In small steps, because the loop may be watching for a deadline of its own.
+            Clock::Exact => {
+                self.carrier.wants_pokes.store(true, Relaxed);
+                used.min(LONGEST_STEP)
+            }
+            // Whoever sleeps is due at about the real time that it asked for.
+            Clock::Ticking if self.model.has_blocked_on(Wait::Sleep) => used,
+            Clock::Ticking => self.side_by_side(used),
+        };
+        self.advance(span, Some(EventKind::RealTime));
     }
 
     pub(super) fn preempt(&mut self) {
@@ -103,10 +135,10 @@ impl Engine {
             self.model.threads[id].computed = 0;
         }
         // The switches are not the thread's own progress, so its time until the next poke counts.
-        self.stretch.last = (cpu_time(), self.carrier.progress.load(Relaxed), self.pace.turns);
+        self.stretch.last = self.usage();
         self.carrier
             .is_hurried
-            .store(self.stretch.last.1 != progress && !self.must_replay(), Relaxed);
+            .store(self.stretch.last.progress != progress && !self.must_replay(), Relaxed);
     }
 
     /// The watchdog found the current thread running, with no progress for a while.
@@ -119,18 +151,18 @@ impl Engine {
             && self.model.has_runnable()
             && !is_under_probe
         {
-            self.is_preemption_due();
+            self.account_for_stretch();
             return self.preempt_soon(interrupted);
         }
         let before = self.stretch.slice;
-        let wants_preemption = self.is_preemption_due();
+        let slice = self.account_for_stretch();
         if !Objects::get().is_system_code(interrupted.pc()) {
             self.notice_if_overdue(Hold::Computation);
         }
         let used = self.stretch.slice.saturating_sub(before);
         let is_probed = is_under_probe
             || (self.stretch.slice >= SHORTEST_STRETCH && self.probe_if_due(used, interrupted));
-        if wants_preemption && !is_probed {
+        if slice == Slice::Spent && !is_probed {
             self.preempt_soon(interrupted);
         }
     }

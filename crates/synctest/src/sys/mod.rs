@@ -13,6 +13,9 @@ pub mod net;
 pub mod next;
 pub mod objects;
 pub mod patching;
+#[cfg(target_arch = "x86_64")]
+pub mod pauses;
+pub mod program;
 pub mod tls;
 pub mod traps;
 pub mod vdso;

@@ -1,5 +1,6 @@
 //! Where the program and its libraries lie in memory.
 
+use super::program::Program;
 use super::tls::{self, Slots};
 use crate::heap::{self, List};
 use std::ops::Range;
@@ -24,26 +25,20 @@ fn for_each(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]))
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }
 
+fn start(info: &libc::dl_phdr_info, header: &libc::Elf64_Phdr) -> usize {
+    info.dlpi_addr.wrapping_add(header.p_vaddr) as usize
+}
+
 fn segments(
     info: &libc::dl_phdr_info,
     headers: &[libc::Elf64_Phdr],
     flag: u32,
 ) -> List<Range<usize>> {
     let loaded = headers.iter().filter(|h| h.p_type == libc::PT_LOAD && h.p_flags & flag != 0);
-    let start = |header: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-    loaded.map(|header| start(header)..start(header) + header.p_memsz as usize).collect()
-}
 
-/// The machine code of the program itself, which the loader lists first.
-pub fn program_code() -> &'static [u8] {
-    let mut code = None;
-    for_each(&mut |info, headers| {
-        _ = code.get_or_insert_with(|| segments(info, headers, libc::PF_X).pop())
-    });
-    // SAFETY: the program's code stays mapped, readable and unchanged.
-    code.flatten().map_or(&[], |code| unsafe {
-        std::slice::from_raw_parts(code.start as *const u8, code.len())
-    })
+    loaded
+        .map(|header| start(info, header)..start(info, header) + header.p_memsz as usize)
+        .collect()
 }
 
 /// Calls `visit` with each readable segment of machine code, while it cannot be unloaded.
@@ -60,6 +55,7 @@ pub fn for_each_code(mut visit: impl FnMut(&[u8])) {
 
 /// The objects that were loaded when the first bubble started.
 pub struct Objects {
+    pub program: Program,
     libc_code: Range<usize>,
     /// libpthread's before glibc 2.34, and libc's from then on.
     pthread_code: Range<usize>,
@@ -88,12 +84,20 @@ impl Objects {
         // SAFETY: the name ends in NUL.
         let in_pthread =
             unsafe { libc::dlsym(libc::RTLD_NEXT, c"__pthread_register_cancel".as_ptr()) } as usize;
-        let mut pthread_code = 0..0;
+        let (mut program, mut pthread_code) = (None, 0..0);
         let (mut libc_code, mut loader_code, mut vdso_code) = (0..0, 0..0, 0..0);
         let static_data = heap::leak(List::new());
         for_each(&mut |info, headers| {
             let whole = segments(info, headers, !0);
             let code = segments(info, headers, libc::PF_X).pop().unwrap_or_default();
+            // The loader lists the program first.
+            program.get_or_insert_with(|| {
+                let table = headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME);
+                Program {
+                    code: code.clone(),
+                    unwind_table: table.map(|header| start(info, header)),
+                }
+            });
             for (address, range) in [
                 (in_libc, &mut libc_code),
                 (in_pthread, &mut pthread_code),
@@ -108,7 +112,8 @@ impl Objects {
                 .iter()
                 .for_each(|data| static_data.push(data.clone()));
         });
-        Self { libc_code, pthread_code, vdso_code, loader_code, static_data }
+        let program = program.unwrap_or_default();
+        Self { program, libc_code, pthread_code, vdso_code, loader_code, static_data }
     }
 
     /// One range that covers all of glibc's code, and any library that lies between its parts.
@@ -139,9 +144,10 @@ pub fn reset_thread_locals() {
         if block.is_null() {
             return;
         }
-        let start =
-            |header: &libc::Elf64_Phdr| info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-        if headers.iter().any(|header| header.p_type == libc::PT_LOAD && start(header) == libc_code)
+
+        if headers
+            .iter()
+            .any(|header| header.p_type == libc::PT_LOAD && start(info, header) == libc_code)
         {
             return;
         }
@@ -150,7 +156,7 @@ pub fn reset_thread_locals() {
             // SAFETY: the block has `size` bytes, and starts as the image followed by zeros. The
             // thread's code has ended, so nothing refers to the old values.
             unsafe {
-                block.copy_from_nonoverlapping(start(header) as *const u8, image);
+                block.copy_from_nonoverlapping(start(info, header) as *const u8, image);
                 let kept = (slots as usize).wrapping_sub(block as usize).min(size);
                 block.add(image).write_bytes(0, kept - image);
                 let rest = (kept + size_of::<Slots>()).min(size);

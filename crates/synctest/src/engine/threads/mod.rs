@@ -41,7 +41,7 @@ pub struct Host {
     pub is_claimed: bool,
     pub is_cancelled: bool,
     pub has_yielded: bool,
-    pub probes: super::probe::Schedule,
+    pub next_probe: super::probe::NextProbe,
     /// The last address that it waited on and that is not in static data.
     pub plain_address: usize,
     /// Where it is in a call that the bubble cannot take over, and when it was first and last there.

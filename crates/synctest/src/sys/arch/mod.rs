@@ -1,4 +1,4 @@
-//! What differs between CPUs. Each module offers the same items, and aarch64 also its detours'.
+//! What differs between CPUs. Each module offers the same items, and what its own patches need.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]

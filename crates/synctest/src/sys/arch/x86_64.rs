@@ -9,6 +9,11 @@
 //! The thread pointer is the `fs` base. `wrfsbase` sets it where the kernel allows, and
 //! `arch_prctl` elsewhere.
 
+#[path = "x86_64/instructions.rs"]
+mod instructions;
+
+pub use instructions::instruction_length;
+
 use super::{Args, Context, Interrupted};
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -144,11 +149,7 @@ pub fn choose_frequency(wanted: u64) -> u64 {
 /// Whether `code` has an `rdtsc` as compilers emit it, followed by `shl rdx, 32` or a copy.
 pub fn reads_counter(code: &[u8]) -> bool {
     let patterns = [&[0x0F, 0x31, 0x48, 0xC1, 0xE2, 0x20_u8][..], &[0x0F, 0x31, 0x48, 0x89]];
-    // SAFETY: both buffers are as long as stated.
-    patterns.iter().any(|pattern| unsafe {
-        !libc::memmem(code.as_ptr().cast(), code.len(), pattern.as_ptr().cast(), pattern.len())
-            .is_null()
-    })
+    patterns.iter().any(|pattern| crate::sys::program::find(code, pattern).is_some())
 }
 
 /// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
