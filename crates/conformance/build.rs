@@ -8,8 +8,13 @@ fn main() {
         .compile("conformance_c");
     cc::Build::new().cpp(true).std("c++20").file("native/programs.cc").compile("conformance_cxx");
 
-    let shim = format!("{}/no_hwcap2.so", std::env::var("OUT_DIR").unwrap());
-    let mut compiler = cc::Build::new().get_compiler().to_command();
-    let status = compiler.args(["-shared", "native/no_hwcap2.c", "-o", &shim]).status();
-    assert!(status.unwrap().success());
+    for name in ["bypass", "no_hwcap2"] {
+        let (source, library) = (
+            format!("native/{name}.c"),
+            format!("{}/{name}.so", std::env::var("OUT_DIR").unwrap()),
+        );
+        let mut compiler = cc::Build::new().get_compiler().to_command();
+        let status = compiler.args(["-shared", &source, "-o", &library]).status();
+        assert!(status.unwrap().success());
+    }
 }

@@ -3,7 +3,7 @@
 mod orders;
 mod outcome;
 mod search;
-mod watchdog;
+mod timeout;
 
 pub use outcome::Outcome;
 pub use search::Finding;
@@ -23,7 +23,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use synctest::__private::Plain;
 use synctest::__private::ambient::Status;
-use watchdog::Watchdog;
+use timeout::Timeout;
 
 /// How often a running program's output and notices are passed on.
 const POLL_PERIOD: Duration = Duration::from_millis(50);
@@ -130,13 +130,12 @@ impl Launch<'_> {
             let _ = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
             drop(running);
         })?;
-        let mut watchdog = Watchdog::new(self.settings, self.is_test || self.is_search());
+        let mut timeout = Timeout::new(self.settings, self.is_test || self.is_search());
         let mut stopped = None;
         while ended.recv_timeout(POLL_PERIOD) == Err(RecvTimeoutError::Timeout) {
             relay()?;
             if stopped.is_none() {
-                stopped =
-                    watchdog.check(|| tree::cpu_time(pid)).inspect(|_| tree::kill_family(pid));
+                stopped = timeout.check(|| tree::cpu_time(pid)).inspect(|_| tree::kill_family(pid));
             }
         }
         relay()?;

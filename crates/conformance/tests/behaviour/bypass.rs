@@ -66,3 +66,23 @@ fn the_cpus_counter_follows_the_bubble() {
     assert!(measured.abs_diff(HOUR) < ms(1), "{measured:?}");
     assert!(std::process::Command::new("date").output().unwrap().status.success());
 }
+
+#[synctest::test]
+fn a_library_that_is_loaded_late_follows_the_clock() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/bypass.so"))).unwrap();
+    let path = std::ffi::CString::new(file.path().to_str().unwrap()).unwrap();
+    // The second time it is likely to lie where it did before.
+    for _ in 0..2 {
+        // SAFETY: the strings end in NUL, the function has that type, and it is not used after the close.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+            let function = libc::dlsym(library, c"ticks_in_an_hour".as_ptr());
+            let function =
+                std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> u64>>(function)
+                    .unwrap();
+            assert_eq!(Duration::from_nanos(takes(HOUR, || function())), HOUR);
+            libc::dlclose(library);
+        }
+    }
+}

@@ -3,7 +3,6 @@
 use super::waiting::is_valid;
 use super::{FORWARD, give, given};
 use crate::engine::Engine;
-
 use crate::model::{Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{error, raw};

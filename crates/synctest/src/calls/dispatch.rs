@@ -4,7 +4,7 @@
 use super::number::*;
 use super::transfer::Direction::{In, Out};
 use super::{FORWARD, clocks, descriptors, entropy, epoll, file_locks, files, futex, polling};
-use super::{processes, pthread, queues, signals, sockets, streams, timers, transfer};
+use super::{message_queues, processes, pthread, signals, sockets, splice, timers, transfer};
 use crate::engine::Engine;
 use crate::engine::world::Kind;
 use crate::model::Turn;
@@ -57,15 +57,15 @@ unsafe fn dispatch_rest(engine: &mut Engine, number: i64, args: &Args) -> isize 
             SYS_sendmsg => transfer::message(engine, Out, args),
             SYS_recvmmsg => transfer::messages(engine, In, args),
             SYS_sendmmsg => transfer::messages(engine, Out, args),
-            SYS_sendfile => streams::send_file(engine, args),
-            SYS_vmsplice => streams::splice_memory(engine, args),
+            SYS_sendfile => splice::send_file(engine, args),
+            SYS_vmsplice => splice::splice_memory(engine, args),
             SYS_splice | SYS_copy_file_range => {
-                streams::splice(engine, number, args, a as i32, c as i32)
+                splice::splice(engine, number, args, a as i32, c as i32)
             }
-            SYS_tee => streams::splice(engine, number, args, a as i32, b as i32),
+            SYS_tee => splice::splice(engine, number, args, a as i32, b as i32),
 
-            SYS_mq_timedreceive => queues::transfer(engine, In, number, args),
-            SYS_mq_timedsend => queues::transfer(engine, Out, number, args),
+            SYS_mq_timedreceive => message_queues::transfer(engine, In, number, args),
+            SYS_mq_timedsend => message_queues::transfer(engine, Out, number, args),
             // As on a kernel before 5.16, so that the caller falls back on `futex`.
             SYS_futex_waitv => -ENOSYS as isize,
 

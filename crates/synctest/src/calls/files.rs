@@ -2,12 +2,11 @@
 
 use super::{FORWARD, given};
 use crate::engine::Engine;
-use crate::engine::world::{Inode, Kind};
-
+use crate::engine::world::{Inode, Kind, Timestamp};
+use crate::heap;
 use crate::model::{Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
 use crate::sys::kernel;
-use crate::sys::net;
 use libc::{O_CREAT, O_TMPFILE, O_TRUNC};
 use std::ffi::CStr;
 
@@ -115,7 +114,7 @@ pub unsafe fn set_times(engine: &mut Engine, args: &Args) -> isize {
 /// To ask about one file over and over is to poll it.
 unsafe fn note_look(engine: &mut Engine, &[folder, name, ..]: &Args) {
     // SAFETY: the caller's promise.
-    let look = net::key((folder as i32, unsafe { path(name) }));
+    let look = heap::key((folder as i32, unsafe { path(name) }));
     if std::mem::replace(&mut engine.threads.hosts[engine.model.current].last_look, look) == look {
         engine.turn(Turn::Poll);
     }
@@ -146,7 +145,7 @@ pub unsafe fn stat(engine: &mut Engine, args: &Args) -> isize {
             (&mut status.st_mtime, &mut status.st_mtime_nsec),
             (&mut status.st_ctime, &mut status.st_ctime_nsec),
         ];
-        for (field, (seconds, nanos)) in fields.into_iter().enumerate() {
+        for (field, (seconds, nanos)) in Timestamp::ALL.into_iter().zip(fields) {
             let time = engine.world.files.translate(
                 &engine.model,
                 inode,
@@ -178,7 +177,7 @@ pub unsafe fn statx(engine: &mut Engine, args: &Args) -> isize {
             &mut status.stx_ctime,
             &mut status.stx_btime,
         ];
-        for (field, real) in fields.into_iter().enumerate() {
+        for (field, real) in Timestamp::ALL.into_iter().zip(fields) {
             let time = engine.world.files.translate(
                 &engine.model,
                 inode,

@@ -1,7 +1,7 @@
 //! Moving data: read(2), write(2), recv(2), send(2) and their vector and message forms.
 
 use super::waiting::{WOULD_BLOCK, Waiting};
-use super::{FORWARD, entropy, files, give, given, sockets, streams};
+use super::{FORWARD, entropy, files, give, given, pipes, sockets};
 use crate::engine::Engine;
 use crate::engine::world::{EndpointId, Kind, Protocol, READABLE, WRITABLE};
 use crate::event::Wait;
@@ -112,7 +112,7 @@ unsafe fn transfer(
                 entropy::fill(engine, first.iov_base as usize, first.iov_len)
             }
             (Kind::Entropy | Kind::Timer(_) | Kind::Listener, Direction::Out, _) => FORWARD,
-            _ => streams::transfer(engine, direction, id, pieces),
+            _ => pipes::transfer(engine, direction, id, pieces),
         }
     }
 }

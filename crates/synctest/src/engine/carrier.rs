@@ -3,16 +3,15 @@
 //! A kernel thread keeps its carrier from its first bubble until it ends. Carriers are used again
 //! and never freed, so a pointer to one is always valid.
 
+use super::caught::Caught;
 use super::state::Engine;
 use super::waiters::Inbox;
-use super::world::Caught;
 use crate::config::Config;
 use crate::heap;
 use crate::model::ROOT;
 use crate::sys::arch::Args;
 use crate::sys::{kernel, tls, traps};
 use std::cell::Cell;
-
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU64};

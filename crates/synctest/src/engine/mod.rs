@@ -6,6 +6,7 @@
 mod block;
 mod busy;
 mod carrier;
+mod caught;
 mod counter;
 mod family;
 mod gate;

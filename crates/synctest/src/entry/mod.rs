@@ -9,10 +9,13 @@ mod c11;
 mod clocks;
 mod exec;
 mod handler;
+#[cfg(target_arch = "aarch64")]
+mod loader;
 mod locks;
 mod processes;
 mod raw;
 mod signals;
+mod stdio;
 mod system_calls;
 mod threads;
 

@@ -1,8 +1,8 @@
 //! The libc functions that are one system call each.
 
-use super::{call, is_in_bubble, or_real, replace, with_errno};
+use super::{call, or_real, replace, with_errno};
 use crate::calls::FORWARD;
-use crate::engine::with_engine;
+
 use crate::engine::world::note_close;
 use crate::model::Stamp;
 use libc::{
@@ -151,37 +151,6 @@ fn address(timeout: &mut Option<Stamp>) -> *mut Stamp {
     timeout.as_mut().map_or(std::ptr::null_mut(), std::ptr::from_mut)
 }
 
-/// Called before libc closes `fd` by a route of its own.
-fn before_close(fd: i32) {
-    if fd >= 0 && with_engine(|engine| crate::calls::forget_descriptor(engine, fd)).is_none() {
-        note_close(fd);
-    }
-}
-
-/// stdio reads and writes without passing a symbol.
-fn before_stream(mode: usize) {
-    // SAFETY: the program passed a mode, which is a string.
-    let only_reads = matches!(unsafe { std::ffi::CStr::from_ptr(mode as *const _) }.to_bytes(), [b'r', rest @ ..] if !rest.contains(&b'+'));
-    if !only_reads {
-        with_engine(|engine| {
-            engine.world.files.expect_change();
-            engine.world.files.has_streams = true;
-        });
-    }
-}
-
-unsafe fn before_flush(stream: usize) {
-    if is_in_bubble()
-        && stream != 0
-        // SAFETY: the program passed null or a stream.
-        && unsafe { crate::sys::next::next!(__fpending(stream) -> usize) } != 0
-    {
-        // SAFETY: as above.
-        let fd = unsafe { libc::fileno(stream as *mut _) };
-        with_engine(|engine| crate::calls::change_file(engine, fd));
-    }
-}
-
 /// The older ways to set a file's times matter only when they mean "now".
 unsafe fn touch(folder: usize, path: usize, times: usize) -> isize {
     // SAFETY: the program passed null or a path.
@@ -228,35 +197,6 @@ replace! {
     }
     fn close_range(first, last, flags) { or_real!(with_errno(call!(SYS_close_range(first, last, flags))), real!()) }
     fn closefrom(first) { or_real!(call!(SYS_close_range((first as i32).max(0), u32::MAX)), real!()) }
-    fn fflush(stream) {
-        before_flush(stream);
-        real!()
-    }
-    fn fclose(stream) {
-        // The last of its data must be written while the descriptor is still known.
-        let flushed = if is_in_bubble() { fflush(stream) as i32 } else { 0 };
-        let errno = crate::sys::kernel::errno();
-        before_close(libc::fileno(stream as *mut _));
-        let closed = real!();
-        if flushed == 0 { closed } else { with_errno(-errno as isize) }
-    }
-    fn pclose(stream) {
-        before_close(libc::fileno(stream as *mut _));
-        real!()
-    }
-    fn fopen(path, mode) {
-        before_stream(mode);
-        real!()
-    }
-    fn fopen64(path, mode) {
-        before_stream(mode);
-        real!()
-    }
-    fn fdopen(fd, mode) {
-        before_stream(mode);
-        with_engine(|engine| engine.world.descriptors.note_stream(fd as i32));
-        real!()
-    }
     fn lockf(fd, command, length) { lockf64(fd, command, length) }
     fn lockf64(fd, command, length) {
         let (l_type, l_whence) = (libc::F_WRLCK as i16, libc::SEEK_CUR as i16);

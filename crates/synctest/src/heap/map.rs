@@ -1,11 +1,17 @@
 //! A hash map from 64-bit keys, on the private heap.
 
 use super::List;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// Spreads a key's bits, by Fibonacci hashing.
 #[inline(always)]
 pub const fn scatter(key: u64) -> u32 {
     ((key as u128 * 0x9E37_79B9_7F4A_7C15) >> 32) as u32
+}
+
+/// A key that stands for all of `parts`.
+pub fn key(parts: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(parts)
 }
 
 pub struct Map<V> {

@@ -11,6 +11,6 @@ mod private;
 mod slab;
 
 pub use list::List;
-pub use map::{Map, scatter};
+pub use map::{Map, key, scatter};
 pub use private::{leak, ranges, recover_after_fork, reserve};
 pub use slab::Slab;

@@ -67,6 +67,7 @@ impl Model {
     pub fn is_looping(&self) -> bool {
         self.threads[self.current].idle_calls > IDLE_CALLS
     }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count(&mut self, turn: Turn) -> Busy {
         let (count, allowed) = match turn {

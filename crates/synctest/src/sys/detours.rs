@@ -11,7 +11,8 @@ use super::objects::{self, Objects};
 use super::patching::Memory;
 use super::traps::UNDER_VALGRIND;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
 /// Stubs are mapped this much at a time, which is whole pages of any size.
 const AREA: usize = 64 << 10;
@@ -19,6 +20,15 @@ const AREA: usize = 64 << 10;
 const STRIDE: usize = 1 << 20;
 
 static SERVE: OnceLock<Serve> = OnceLock::new();
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+
+struct Done {
+    /// The segments of code that have been read. Once an object is unloaded, another may take its place.
+    segments: Vec<usize>,
+    unloads: u64,
+    /// What is left of the last area for stubs.
+    room: Range<usize>,
+}
 
 /// Names the function that the detours will lead to.
 pub fn register(serve: Serve) {
@@ -27,29 +37,49 @@ pub fn register(serve: Serve) {
 
 /// Puts a detour at each site of the objects that are loaded now, other than the system's own.
 pub fn install() {
-    let Some(&serve) = SERVE.get().filter(|_| !*UNDER_VALGRIND) else { return };
-    let (system, mut memory, mut room) = (Objects::get(), None, 0..0);
-    objects::for_each_code(|code| {
-        if system.is_system_code(code.as_ptr() as usize) {
-            return;
+    IS_INSTALLED.store(true, Relaxed);
+    update();
+}
+
+/// Does the same for the objects that have been loaded since, if [`install`] has been called.
+pub fn update() {
+    static DONE: Mutex<Done> = Mutex::new(Done { segments: Vec::new(), unloads: 0, room: 0..0 });
+    let Some(&serve) = SERVE.get().filter(|_| IS_INSTALLED.load(Relaxed) && !*UNDER_VALGRIND)
+    else {
+        return;
+    };
+    let system = Objects::get();
+    objects::for_each_code(|code, unloads| {
+        // The loader's lock is held, so only a forked child can find this one taken.
+        let Ok(mut done) = DONE.try_lock() else { return };
+        if std::mem::replace(&mut done.unloads, unloads) != unloads {
+            done.segments.clear();
         }
-        // The code must not change while it is being read.
-        let sites: crate::heap::List<_> = arch::bypasses(code).collect();
-        for &(site, instruction) in sites.iter() {
-            if arch::is_frequency_read(instruction) {
-                arch::note_frequency_read();
-            } else if let Some(memory) = memory.get_or_insert_with(Memory::open)
-                && let Some(address) = take_room(&mut room, site)
-            {
-                // The kernel makes what it writes to code visible to every CPU. Another thread may be
-                // at the site, and finds either the old instruction or a whole detour.
-                let stub = Stub::new(address, site, instruction, serve);
-                let _ = memory
-                    .write(address, stub.as_bytes())
-                    .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes()));
-            }
+        let start = code.as_ptr() as usize;
+        if !system.is_system_code(start) && !done.segments.contains(&start) {
+            done.segments.push(start);
+            rewrite(code, serve, &mut done.room);
         }
     });
+}
+
+fn rewrite(code: &[u8], serve: Serve, room: &mut Range<usize>) {
+    // The code must not change while it is being read.
+    let (sites, mut memory) = (arch::bypasses(code).collect::<Vec<_>>(), None);
+    for (site, instruction) in sites {
+        if arch::is_frequency_read(instruction) {
+            arch::note_frequency_read();
+        } else if let Some(memory) = memory.get_or_insert_with(Memory::open)
+            && let Some(address) = take_room(room, site)
+        {
+            // The kernel makes what it writes to code visible to every CPU. Another thread may be
+            // at the site, and finds either the old instruction or a whole detour.
+            let stub = Stub::new(address, site, instruction, serve);
+            let _ = memory
+                .write(address, stub.as_bytes())
+                .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes()));
+        }
+    }
 }
 
 fn reaches(site: usize, address: usize) -> bool {

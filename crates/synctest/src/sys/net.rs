@@ -1,7 +1,6 @@
 //! What the kernel says about a socket.
 
 use super::kernel::raw;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 /// An option's value, or zeros if the socket has no such option.
@@ -132,11 +131,4 @@ impl Address {
             _ => name,
         }
     }
-}
-
-/// A key for the engine's maps.
-pub fn key(parts: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    parts.hash(&mut hasher);
-    hasher.finish()
 }

@@ -41,14 +41,18 @@ fn segments(
         .collect()
 }
 
-/// Calls `visit` with each readable segment of machine code, while it cannot be unloaded.
+/// Calls `visit` with each readable segment of machine code, while it cannot be unloaded, and with
+/// the count of objects that have been.
 #[cfg(target_arch = "aarch64")]
-pub fn for_each_code(mut visit: impl FnMut(&[u8])) {
+pub fn for_each_code(mut visit: impl FnMut(&[u8], u64)) {
     for_each(&mut |info, headers| {
         let readable = segments(info, headers, libc::PF_R);
         for code in segments(info, headers, libc::PF_X).iter().filter(|c| readable.contains(c)) {
             // SAFETY: the segment is readable, and the loader's lock keeps it mapped.
-            visit(unsafe { std::slice::from_raw_parts(code.start as *const u8, code.len()) });
+            visit(
+                unsafe { std::slice::from_raw_parts(code.start as *const u8, code.len()) },
+                info.dlpi_subs,
+            );
         }
     });
 }

@@ -21,6 +21,18 @@ impl Inode {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Timestamp {
+    Access,
+    Modification,
+    Change,
+    Birth,
+}
+
+impl Timestamp {
+    pub const ALL: [Self; 4] = [Self::Access, Self::Modification, Self::Change, Self::Birth];
+}
+
 #[derive(Clone, Copy, Default)]
 struct Record {
     born: Option<Stamp>,
@@ -76,7 +88,6 @@ impl Files {
 
     pub fn note_change(&mut self, model: &Model, inode: Inode, is_new: bool) {
         self.expect_change();
-
         let (now, mark) = (model.time.read(Scale::Calendar), self.marks.len());
         self.update(inode, |record| {
             let born = if is_new { Some(now) } else { record.born };
@@ -92,20 +103,21 @@ impl Files {
         self.began.is_some()
     }
 
-    /// The virtual form of one of a file's times. `field` counts through its access, modification,
-    /// change and birth times.
-    pub fn translate(&self, model: &Model, inode: Inode, field: usize, time: Stamp) -> Stamp {
+    /// The virtual form of one of a file's times.
+    pub fn translate(&self, model: &Model, inode: Inode, field: Timestamp, time: Stamp) -> Stamp {
         if self.began.is_none_or(|began| time < began) {
             return time;
         }
         let record = self.records.get(inode.key()).unwrap_or_default();
-        if (record.is_literal && field < 2) || time > kernel::read_clock(libc::CLOCK_REALTIME) {
+        if (record.is_literal && matches!(field, Timestamp::Access | Timestamp::Modification))
+            || time > kernel::read_clock(libc::CLOCK_REALTIME)
+        {
             return time;
         }
         let is_last_change = |&(_, mark): &(Stamp, u32)| {
             self.marks.get(mark as usize).is_none_or(|&(real, _)| time <= real)
         };
-        let seen = if field == 3 {
+        let seen = if matches!(field, Timestamp::Birth) {
             record.born
         } else {
             record.changed.filter(is_last_change).map(|(at, _)| at)

@@ -15,9 +15,9 @@ mod traffic;
 
 pub use alarms::{Alarm, Bell};
 pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, TROUBLE, WRITABLE};
-pub use files::Inode;
+pub use files::{Inode, Timestamp};
 pub use numbers::{note_close, protect};
-pub use signals::{Caught, DELIVERY, signal_info};
+pub use signals::{DELIVERY, signal_info};
 pub use sockets::{Protocol, Socket};
 
 use super::carrier::Carrier;
@@ -162,6 +162,7 @@ impl Surroundings for World {
     fn has_signal(&self) -> bool {
         self.carrier.needs_attention()
     }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
         if !model.due_alarms.is_empty() {

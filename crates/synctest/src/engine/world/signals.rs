@@ -12,9 +12,7 @@ use crate::sys::kernel::{self, raw, zeroed};
 use crate::sys::next::next;
 use crate::sys::traps;
 use libc::siginfo_t;
-use std::cell::Cell;
-use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The `si_errno` of a signal that has found its thread.
 pub const DELIVERY: i32 = 0x5379;
@@ -43,46 +41,6 @@ pub fn signal_info(signal: i32, code: i32, value: usize) -> siginfo_t {
     }
     // SAFETY: those are the fields of `siginfo_t`, which is 128 bytes of plain data.
     unsafe { std::mem::transmute(words) }
-}
-
-/// Signals that came while the engine was running. Only the carrier and its handlers use it.
-pub struct Caught {
-    written: AtomicUsize,
-    read: AtomicUsize,
-    ring: [Cell<MaybeUninit<siginfo_t>>; 64],
-}
-
-impl Default for Caught {
-    fn default() -> Self {
-        Self {
-            written: 0.into(),
-            read: 0.into(),
-            ring: [const { Cell::new(MaybeUninit::uninit()) }; _],
-        }
-    }
-}
-
-impl Caught {
-    pub fn push(&self, info: &siginfo_t) {
-        if self.written.load(SeqCst) - self.read.load(SeqCst) < self.ring.len() {
-            self.ring[self.written.fetch_add(1, SeqCst) % self.ring.len()]
-                .set(MaybeUninit::new(*info));
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.read.load(SeqCst) == self.written.load(SeqCst)
-    }
-
-    fn pop(&self) -> Option<siginfo_t> {
-        (!self.is_empty()).then(|| {
-            // SAFETY: a handler fills its slot before the code that it interrupted goes on.
-            let info =
-                unsafe { self.ring[self.read.load(SeqCst) % self.ring.len()].get().assume_init() };
-            self.read.fetch_add(1, SeqCst);
-            info
-        })
-    }
 }
 
 #[derive(Clone, Copy)]

@@ -2,11 +2,11 @@
 
 use super::descriptors::{Descriptors, EndpointId, Kind};
 use super::traffic::CLOSED;
-use crate::heap::Map;
+use crate::heap::{Map, key};
 use crate::model::{NEVER, Stamp};
 use crate::sys::arch::syscall;
 use crate::sys::kernel::{self, raw};
-use crate::sys::net::{self, Address, key};
+use crate::sys::net::{self, Address};
 use std::ffi::CStr;
 use std::net::{Ipv4Addr, Ipv6Addr};
 

@@ -8,7 +8,7 @@ use crate::engine::{self, Process};
 use crate::harness::files::{self, check};
 use crate::harness::in_process::{last_words, totals_of};
 use crate::harness::trace::Destination;
-use crate::harness::{libtest, settings};
+use crate::harness::{addresses, libtest, settings};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
@@ -46,8 +46,7 @@ fn work(test: &Test<'_>, task: &Task) -> io::Result<()> {
 fn take_over(task: &Task) -> io::Result<()> {
     // SAFETY: libtest's main thread only waits for this one, so nothing reads the environment.
     unsafe { std::env::remove_var(task::VARIABLE) };
-    // SAFETY: the call takes a number, and affects only later execs.
-    unsafe { libc::personality(task.persona as libc::c_ulong) };
+    addresses::randomise(task.randomises);
     signals::block_only(task.blocked);
     let stdout = adopt(task.stdout)?;
     // SAFETY: it replaces standard output, which stays open.

@@ -11,9 +11,6 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ExitStatus, Stdio};
 
-/// Asks `personality(2)` for the persona without changing it.
-const QUERY_PERSONA: libc::c_ulong = 0xffff_ffff;
-
 /// Where a child's standard output and error go.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Output {
@@ -92,8 +89,7 @@ impl Process {
             notices: notices.as_raw_fd(),
             verdict: verdict.as_raw_fd(),
             blocked: signals::blocked(),
-            // SAFETY: the call takes a number, and this one changes nothing.
-            persona: unsafe { libc::personality(QUERY_PERSONA) },
+            randomises: addresses::are_random(),
         };
         let mut command = libtest::this_program();
         command.args(libtest::select(test.name)).args(["--nocapture", "--test-threads=1"]);

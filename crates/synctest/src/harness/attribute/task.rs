@@ -27,18 +27,18 @@ pub struct Task {
     pub verdict: RawFd,
     /// The test thread's signal mask in the parent: bit 0 is signal 1.
     pub blocked: u64,
-    /// The parent's `personality(2)`.
-    pub persona: i32,
+    /// Whether the parent's other children get random addresses.
+    pub randomises: bool,
 }
 
 impl Task {
     pub fn encode(&self) -> String {
-        let Self { parent, earlier, work, stdout, notices, verdict, blocked, persona } = self;
+        let Self { parent, earlier, work, stdout, notices, verdict, blocked, randomises } = self;
         let work = match work {
             Work::Seed(seed) => format!("seed {seed}"),
             Work::Serve(socket) => format!("serve {socket}"),
         };
-        format!("{parent} {earlier} {work} {stdout} {notices} {verdict} {blocked} {persona}")
+        format!("{parent} {earlier} {work} {stdout} {notices} {verdict} {blocked} {randomises}")
     }
 
     /// This process's task, if it is a child.
@@ -56,7 +56,7 @@ impl Task {
             notices: words.next()?.parse().ok()?,
             verdict: words.next()?.parse().ok()?,
             blocked: words.next()?.parse().ok()?,
-            persona: words.next()?.parse().ok()?,
+            randomises: words.next()?.parse().ok()?,
         };
         (task.parent == std::os::unix::process::parent_id()).then_some(task)
     }

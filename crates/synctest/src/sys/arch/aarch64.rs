@@ -209,6 +209,13 @@ impl Interrupted<'_> {
         std::array::from_fn(|index| self.0.uc_mcontext.regs[index] as usize)
     }
 
+    /// Whether the call that the thread is in, or is just back from, has these arguments. Its result
+    /// takes the place of the first.
+    pub fn has_args(&mut self, args: &Args) -> bool {
+        let own = self.args();
+        own[1..] == args[1..] && (own[0] == args[0] || own[0] as isize == -libc::EINTR as isize)
+    }
+
     pub fn result(&mut self) -> &mut i64 {
         // SAFETY: both are plain 64-bit integers.
         unsafe { &mut *(&raw mut self.0.uc_mcontext.regs[0]).cast() }

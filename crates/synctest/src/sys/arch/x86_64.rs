@@ -196,6 +196,11 @@ impl Interrupted<'_> {
         [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|r| *self.register(r) as usize)
     }
 
+    /// Whether the call that the thread is in, or is just back from, has these arguments.
+    pub fn has_args(&mut self, args: &Args) -> bool {
+        self.args() == *args
+    }
+
     pub fn result(&mut self) -> &mut i64 {
         self.register(libc::REG_RAX)
     }

@@ -4,25 +4,23 @@
 //! until the same registers come round with the same memory. Where the CPU cannot step and other
 //! tests share the memory, a long run of samples with nothing new in it has to do.
 
+mod fingerprint;
+
 use super::state::Engine;
 use super::watchdog;
 use crate::event::{Hold, Wait};
-use crate::heap::{self, List};
+use crate::heap::List;
 use crate::model::{
     Block, Deadline, Id, Key, LongLoop, MILLISECOND, ROOT, Recheck, ShortLoop, Spin, Verdict,
 };
 use crate::sys::actions::POKE;
-use crate::sys::arch::{self, CAN_STEP, Interrupted, RED_ZONE};
+use crate::sys::arch::{CAN_STEP, Interrupted};
 use crate::sys::breakpoint::Breakpoint;
 use crate::sys::objects::Objects;
-use crate::sys::{kernel, memory, tls, traps};
-use std::ops::Range;
+use crate::sys::{kernel, memory, traps};
+use fingerprint::{Parked, dead_stack, fingerprint, memory_digest};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// How much of a thread's stack counts among its registers.
-const STACK_WINDOW: usize = 768;
-/// How far below the stack pointer signal handlers may have written.
-const HANDLERS_ROOM: usize = 64 << 10;
 /// A loop with more states than this is not a short one. The first holds where there is another way.
 const STATES_BEFORE_SAMPLING: u32 = 80;
 const MOST_STATES: u32 = 1_500;
@@ -62,8 +60,7 @@ pub struct Probe {
     short: ShortLoop,
     long: LongLoop,
     scratch: memory::Scratch,
-    /// The threads that are parked in a spin: their state, and where their handler's frames lie.
-    parked: List<(Id, u64, Range<usize>)>,
+    parked: List<Parked>,
     /// The calls that have been left to the kernel, where a loop may keep its count.
     pub real_calls: u64,
     is_traced: Option<bool>,
@@ -87,6 +84,7 @@ impl Probe {
     pub fn disarm(&mut self) {
         (self.probing, self.breakpoint) = (None, None);
     }
+
     pub fn release(&mut self) {
         if self.is_traced.is_some() {
             *self = Self::default();
@@ -328,55 +326,13 @@ impl Engine {
         } else {
             let recheck = if is_unchanged { Recheck::Again } else { Recheck::Yes };
             let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
-            self.probe.parked.push((probing.thread, spin.state, dead_stack(interrupted)));
+            let (thread, dead_stack) = (probing.thread, dead_stack(interrupted));
+            self.probe.parked.push(Parked { thread, state: spin.state, dead_stack });
             self.while_away(|engine| _ = engine.block(&block));
-            self.probe.parked.retain(|(thread, ..)| *thread != probing.thread);
+            self.probe.parked.retain(|parked| parked.thread != thread);
         }
         if !self.is_evicting() {
             self.start_probing(probing.method, Some(spin), interrupted);
         }
     }
-}
-
-/// A hash of the thread's registers and the top of its stack.
-fn fingerprint(interrupted: &Interrupted<'_>) -> u64 {
-    let pointer = interrupted.stack_pointer() & !7;
-    let page_end = (pointer | 0xFFF) + 1;
-    let mut end = pointer + STACK_WINDOW;
-    if end > page_end && !kernel::is_readable(page_end) {
-        end = page_end;
-    }
-    let [general, floating] = interrupted.registers().map(|words| words.as_ptr_range());
-    let parts = [
-        general.start as usize..general.end as usize,
-        floating.start as usize..floating.end as usize,
-        pointer - RED_ZONE..end,
-    ];
-    // SAFETY: the red zone is mapped, since a signal frame has lain below it, and so is the rest.
-    parts.into_iter().fold(0, |hash, words| unsafe { arch::mix(hash, words) })
-}
-
-/// A digest of the program's memory, without what synctest and the kernel keep changing. `root` is
-/// the root's thread pointer.
-fn memory_digest(
-    scratch: &mut memory::Scratch,
-    parked: &[(Id, u64, Range<usize>)],
-    root: usize,
-    interrupted: &Interrupted<'_>,
-) -> Option<u64> {
-    let others = parked.iter().map(|(.., dead)| dead.clone());
-    let mut excluded: List<_> = heap::ranges()
-        .chain([dead_stack(interrupted), tls::kernel_area(root)])
-        .chain(others)
-        .chain(watchdog::own_memory())
-        .collect();
-    excluded.sort_unstable_by_key(|range| range.start);
-    // SAFETY: the bubble has the process to itself, and its other threads are stopped.
-    let digest = unsafe { memory::digest(scratch, &excluded) }?;
-    Some(parked.iter().fold(digest, |digest, (_, state, _)| digest ^ state))
-}
-
-fn dead_stack(interrupted: &Interrupted<'_>) -> Range<usize> {
-    let end = (interrupted.stack_pointer() & !7) - RED_ZONE;
-    end - HANDLERS_ROOM..end
 }

@@ -18,7 +18,7 @@ const SAMPLE_PERIOD: Duration = Duration::from_secs(10);
 /// A longer gap between checks means that the command was suspended, and the run with it.
 const LONGEST_STEP: Duration = Duration::from_secs(1);
 
-pub struct Watchdog {
+pub struct Timeout {
     total_limit: Option<Duration>,
     idle_limit: Option<Duration>,
     checked: Instant,
@@ -29,7 +29,7 @@ pub struct Watchdog {
     worked: Duration,
 }
 
-impl Watchdog {
+impl Timeout {
     /// Without `by_default`, only a timeout in `settings` stops the run.
     pub fn new(settings: &Settings, by_default: bool) -> Self {
         let by_default = by_default && settings.timeout.is_none();
@@ -74,10 +74,10 @@ mod tests {
     /// The second at which a run is stopped, if it computes for its first `busy` seconds.
     fn stopped_at(timeout: Option<u64>, by_default: bool, busy: u64) -> Option<u64> {
         let timeout = timeout.map(Duration::from_secs);
-        let mut dog = Watchdog::new(&Settings { options: Default::default(), timeout }, by_default);
+        let mut stop = Timeout::new(&Settings { options: Default::default(), timeout }, by_default);
         let second = Duration::from_secs(1);
         (1..10_000)
-            .find(|&now| dog.advance(second, || Duration::from_secs(busy.min(now))).is_some())
+            .find(|&now| stop.advance(second, || Duration::from_secs(busy.min(now))).is_some())
     }
 
     #[test]
