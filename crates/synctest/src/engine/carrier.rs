@@ -180,9 +180,13 @@ impl Carrier {
         tls::slots().bubble = 0;
     }
 
+    pub fn is_poked(&self) -> bool {
+        self.state.load(SeqCst) == POKED
+    }
+
     /// Whether there has been a poke, and in which call it found the carrier blocked, if any.
     pub fn take_poke(&self) -> Option<Option<Blocked>> {
-        (self.state.load(SeqCst) == POKED).then(|| {
+        self.is_poked().then(|| {
             let blocked = self.blocked.take();
             self.state.store(ACTIVE, SeqCst);
             blocked

@@ -48,6 +48,8 @@ pub struct Watch {
     /// The time blocked since the last progress, and where that was last.
     blocked: u64,
     blocked_at: (usize, usize),
+    /// Whether the last tick found it wanting a sample, and done with the one before.
+    was_ready: bool,
 }
 
 /// Called after a carrier has become active.
@@ -134,6 +136,7 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
         return;
     }
     (notes.age, notes.stalled, notes.calm) = (age, notes.stalled + 1, 0);
+    let was_ready = std::mem::take(&mut notes.was_ready);
     if let Some(mut blocked) = blocked_call(carrier.thread_id()) {
         notes.blocked += tick;
         blocked.waited = notes.blocked;
@@ -149,7 +152,12 @@ fn watch(carrier: &Carrier, notes: &mut Watch, tick: u64) {
         }
     } else if let signal @ 1.. = carrier.sampling_signal.load(Relaxed) {
         notes.stalled -= 1;
-        poke(carrier, signal, None);
+        // The thread gets a whole tick between samples. One that had not moved would pass for a spin.
+        if was_ready {
+            poke(carrier, signal, None);
+        } else {
+            notes.was_ready = !carrier.is_poked();
+        }
     } else if carrier.wants_pokes.swap(false, Relaxed) || notes.stalled >= notes.next_poke {
         notes.next_poke = notes.stalled + notes.stalled.div_ceil(2).min(LONGEST_GAP);
         notes.blocked_at = (0, 0);

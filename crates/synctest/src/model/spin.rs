@@ -4,7 +4,8 @@ use crate::heap::{List, Map};
 
 /// This many samples find some state twice in any loop of up to some ten thousand instructions.
 const SAMPLES_FOR_A_REPEAT: u32 = 300;
-const MOST_SAMPLES: u32 = 3_000;
+/// This many find one chosen state of such a loop several times.
+const MOST_SAMPLES: u32 = 40_000;
 /// A digest of memory takes as long as many samples.
 const MOST_DIGESTS: u32 = 16;
 /// Memory may take a few rounds to settle after a signal handler has used the stack.
@@ -76,6 +77,7 @@ pub struct LongLoop {
     /// The states so far. One that has come twice has the digest of memory then.
     seen: Map<Option<u64>>,
     samples: u32,
+    has_repeated: bool,
     digests: u32,
     changes: u32,
     /// Whether the samples come from one place in the loop, so that one state of them will do.
@@ -101,13 +103,14 @@ impl LongLoop {
             if self.is_narrow { (SAMPLES_FOR_A_REPEAT, 1) } else { (MOST_SAMPLES, MOST_DIGESTS) };
         self.samples += 1;
         self.wanted.take_if(|_| self.samples > most_samples / 2);
-        let has_hope =
-            self.digests != 0 || self.wanted.is_some() || self.samples <= SAMPLES_FOR_A_REPEAT;
+        let has_hope = self.has_repeated || self.samples <= SAMPLES_FOR_A_REPEAT;
         if self.samples > most_samples || !has_hope || self.changes > MOST_CHANGES {
             return Verdict::Working;
         }
         let Some(state) = state else { return Verdict::Unsure };
-        match self.seen.get(state) {
+        let seen = self.seen.get(state);
+        self.has_repeated |= seen.is_some();
+        match seen {
             None => self.seen.insert(state, None),
             Some(None)
                 if self.digests == most_digests

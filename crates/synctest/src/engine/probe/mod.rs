@@ -210,6 +210,10 @@ impl Engine {
         };
         let (pc, method) = (interrupted.pc(), probing.method);
         let may_switch = !Objects::get().is_system_code(pc);
+        // One more sample may get in ahead of the poke that is to park the thread.
+        if probing.found.is_some() && !self.may_switch() {
+            return;
+        }
         if let Some((spin, _)) = probing.found.take().filter(|&(_, at)| at == pc) {
             return self.park(probing, spin, interrupted);
         }

@@ -113,17 +113,20 @@ fn interrupt(
     true
 }
 
-/// On the alternate stack, where nothing may switch threads.
+/// On the alternate stack, where nothing may switch threads. The poke is taken last, so that the
+/// watchdog sends no other meanwhile.
 fn sample(interrupted: &mut Interrupted<'_>) -> bool {
-    if let Some(carrier) = Carrier::current()
-        && carrier.take_poke().is_some()
-        && !undo_interruption(carrier, interrupted)
+    let Some(carrier) = Carrier::current().filter(|carrier| carrier.is_poked()) else {
+        return true;
+    };
+    if !undo_interruption(carrier, interrupted)
         && !carrier.is_alternate_stack(interrupted.stack_pointer())
         && let Some(engine) = enter()
     {
         engine.look(interrupted);
         leave_at_once(engine);
     }
+    carrier.take_poke();
     true
 }
 
