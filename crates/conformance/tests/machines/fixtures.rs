@@ -56,7 +56,7 @@ fn cpu_counter() {
 #[synctest::test]
 #[ignore = "fixture"]
 fn long_spins() {
-    const HOURS: u32 = 10;
+    const HOURS: u32 = 4;
     static IS_OVER: AtomicBool = AtomicBool::new(false);
     let spin = || {
         while !IS_OVER.load(SeqCst) {

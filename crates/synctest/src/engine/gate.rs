@@ -3,9 +3,9 @@
 use super::block::Errand;
 use super::carrier::Carrier;
 use super::state::Engine;
-use super::stretch::Slice;
+
 use super::threads::{CANCELLED, exit_thread};
-use crate::event::{Hold, Wait, Waker};
+use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key};
 use crate::sys::tls;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -85,10 +85,7 @@ fn attend() {
         let (carrier, id) = (engine.carrier, engine.model.current);
         carrier.attention.store(false, SeqCst);
         if carrier.missed_poke.swap(false, Relaxed) {
-            engine.notice_if_overdue(Hold::Computation);
-            if engine.account_for_stretch() == Slice::Spent {
-                engine.preempt();
-            }
+            engine.poked_late();
         }
         if matches!(engine.errand, Errand::Evict) {
             return engine.move_out();

@@ -135,7 +135,7 @@ impl Engine {
             self.model.threads[id].computed = 0;
         }
         // The switches are not the thread's own progress, so its time until the next poke counts.
-        self.stretch.last = self.usage();
+        (self.stretch.last, self.stretch.slice) = (self.usage(), 0);
         self.carrier
             .is_hurried
             .store(self.stretch.last.progress != progress && !self.must_replay(), Relaxed);
@@ -164,6 +164,14 @@ impl Engine {
             || (self.stretch.slice >= SHORTEST_STRETCH && self.probe_if_due(used, interrupted));
         if slice == Slice::Spent && !is_probed {
             self.preempt_soon(interrupted);
+        }
+    }
+
+    /// A poke came while the engine was running, and the current thread is now leaving it.
+    pub(super) fn poked_late(&mut self) {
+        self.notice_if_overdue(Hold::Computation);
+        if self.account_for_stretch() == Slice::Spent && !self.has_probe() {
+            self.preempt();
         }
     }
 

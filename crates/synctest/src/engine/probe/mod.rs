@@ -122,6 +122,10 @@ impl Engine {
             .filter(|probing| probing.thread == self.model.current && probing.calls == self.calls())
     }
 
+    pub(super) fn has_probe(&self) -> bool {
+        self.probing().is_some()
+    }
+
     /// Starts a probe if the current thread, which has used that much more CPU time, is due one.
     pub(super) fn probe_if_due(&mut self, used: u64, interrupted: &mut Interrupted<'_>) -> bool {
         let next = &mut self.threads.hosts[self.model.current].next_probe;
@@ -227,7 +231,7 @@ impl Engine {
             Method::StepOut if probing.steps > MOST_STEPS_OUT => {
                 return self.give_up_probing(interrupted);
             }
-            _ if probing.steps > MOST_STEPS
+            _ if (probing.steps > MOST_STEPS && method != Method::SampleWithMemory)
                 || interrupted.is_at_syscall()
                 || interrupted.is_past_syscall() =>
             {
