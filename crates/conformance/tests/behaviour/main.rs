@@ -15,6 +15,7 @@ mod primitives;
 mod random_programs;
 mod rare_waits;
 mod runtimes;
+mod seeds;
 mod shared_process;
 mod thread_state;
 mod trials;

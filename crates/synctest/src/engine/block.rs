@@ -2,7 +2,7 @@
 
 use super::state::Engine;
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Id, Key, Recheck, Step, Turn};
+use crate::model::{Block, Deadline, Id, Key, NEVER, Recheck, Step, Surroundings, Turn};
 use crate::report::Cause;
 use crate::sys::arch;
 
@@ -100,7 +100,18 @@ impl Engine {
 
     #[inline(never)]
     fn let_seed_choose(&mut self) {
-        if self.may_switch() && self.model.offers_switch() {
+        if !self.may_switch() {
+            return;
+        }
+        if self.world.descriptors.may_wake_a_waiter() {
+            // What has arrived by now must not depend on the kernel's speed, or the seed would not replay.
+            while self.world.descriptors.traffic.is_unsettled() && !self.world.descriptors.settle()
+            {
+                self.pause(Hold::Traffic, NEVER);
+            }
+            self.world.collect(&mut self.model);
+        }
+        if self.model.offers_switch() {
             self.schedule();
         }
     }

@@ -66,6 +66,11 @@ impl Descriptors {
         self.sees_all_writes && self.changes == count
     }
 
+    /// Whether a call since the last look may have made a descriptor ready that a thread waits on.
+    pub fn may_wake_a_waiter(&self) -> bool {
+        self.waiting != 0 && self.changes != self.looked_at
+    }
+
     /// Wakes the threads whose descriptors are ready. Returns whether one of those is outside.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn collect(&mut self, model: &mut Model) -> bool {
