@@ -223,3 +223,83 @@ fn a_loop_whose_only_count_is_a_file_offset_is_no_spin() {
     }
     assert_eq!((flag.load(SeqCst), elapsed()), (false, NO_TIME));
 }
+
+/// Runs `action` under a lock that makes no calls.
+fn under_spin_lock<T>(lock: &AtomicBool, action: impl FnOnce() -> T) -> T {
+    while lock.swap(true, SeqCst) {
+        spin_loop();
+    }
+    (action(), lock.store(false, SeqCst)).0
+}
+
+/// One thread polls a flag under a spin lock, which another needs once an hour, and at last to set it.
+fn polls_under_a_spin_lock(work: fn()) {
+    let (lock, flag) = (AtomicBool::new(false), AtomicBool::new(false));
+    let _timeout = raised_after(HOUR * 24);
+    thread::scope(|scope| {
+        scope.spawn(|| while !under_spin_lock(&lock, || (work(), flag.load(SeqCst)).1) {});
+        for hours in 1..=4 {
+            sleep(HOUR);
+            under_spin_lock(&lock, || flag.store(hours == 4, SeqCst));
+            assert_eq!(elapsed(), HOUR * hours);
+        }
+    });
+}
+
+#[synctest::test]
+fn a_spin_does_not_keep_its_spin_lock() {
+    polls_under_a_spin_lock(|| {});
+}
+
+#[synctest::test]
+fn a_longer_spin_does_not_keep_its_spin_lock() {
+    polls_under_a_spin_lock(|| _ = black_box((0..black_box(5_u64)).sum::<u64>()));
+}
+
+#[synctest::test]
+fn many_spinners_meet_under_one_spin_lock() {
+    let (lock, arrived) = (AtomicBool::new(false), AtomicU64::new(0));
+    side_by_side::<_, 6>(|_| {
+        under_spin_lock(&lock, || arrived.fetch_add(1, SeqCst));
+        while under_spin_lock(&lock, || arrived.load(SeqCst)) != 6 {}
+    });
+    assert_eq!(elapsed(), NO_TIME);
+}
+
+#[synctest::test]
+fn a_spin_does_not_keep_its_lock_from_a_thread_that_backs_off() {
+    static LOCK: AtomicBool = AtomicBool::new(false);
+    let is_over = raised_after(HOUR);
+    thread::spawn(|| while !under_spin_lock(&LOCK, || is_over.load(SeqCst)) {});
+    for back_off in [thread::yield_now, || sleep(ms(1))].repeat(5) {
+        sleep(secs(1));
+        while LOCK.load(SeqCst) {
+            back_off();
+        }
+    }
+    assert_about(secs(10), secs(1));
+}
+
+#[synctest::test]
+fn short_and_long_spins_count_as_blocked_together() {
+    let flag = raised_after(HOUR);
+    side_by_side::<_, 4>(|index| {
+        while !flag.load(SeqCst) {
+            if index % 2 == 0 {
+                long_turn()
+            }
+        }
+    });
+    assert_eq!(elapsed(), HOUR);
+}
+
+#[synctest::test]
+fn a_long_job_under_a_spin_lock_is_no_spin() {
+    let (lock, done) = (AtomicBool::new(false), AtomicU64::new(0));
+    let timer = raised_after(ms(1));
+    side_by_side::<_, 2>(|index| match index {
+        0 => while under_spin_lock(&lock, || done.load(SeqCst)) < 300_000 {},
+        _ => (0..300_000).for_each(|_| _ = under_spin_lock(&lock, || done.fetch_add(1, SeqCst))),
+    });
+    assert!(!timer.load(SeqCst));
+}

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A loop looks around once in this many turns. Every allowance is a multiple of it.
 const ROUND: u64 = 1024;
+const EARLY_TURNS: u64 = 128 * ROUND;
 /// How often I/O is collected while threads keep each other busy.
 const COLLECT_EVERY: u64 = 64;
 /// A loop with nothing to wait for fails after this many turns, or, if it reads the clock and so
@@ -115,7 +116,8 @@ impl Engine {
         }
         self.model.fire_due();
         self.world.collect(&mut self.model);
-        if count % (16 * ROUND) == 0 {
+        // Oftener while the clock is still, because a parked spin may hold a lock that this loop wants.
+        if count % (if count > EARLY_TURNS { 16 } else { 4 } * ROUND) == 0 {
             self.model.recheck();
         }
     }

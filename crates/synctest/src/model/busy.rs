@@ -63,6 +63,10 @@ pub struct Busy {
 }
 
 impl Model {
+    /// Since the last jump.
+    pub fn hand_offs(&self) -> u64 {
+        self.allowance.hand_offs
+    }
     /// Whether the current thread has used up its allowance of clock reads, yields and polls.
     pub fn is_looping(&self) -> bool {
         self.threads[self.current].idle_calls > IDLE_CALLS

@@ -32,6 +32,8 @@ pub struct Thread {
     /// What it last waited for, and since when.
     pub wait: Wait,
     pub since: u64,
+    /// How many waits it has begun.
+    pub waits: u64,
     /// What ended that wait. `None` means that it is only to look again.
     woken: Option<Waker>,
     /// The time at which its last wait timed out, if it did.
@@ -147,6 +149,7 @@ impl Model {
             state: State::Runnable,
             wait: Wait::Sleep,
             since: self.time.now,
+            waits: 0,
             woken: None,
             timed_out_at: NEVER,
             idle_calls: 0,
@@ -196,6 +199,7 @@ impl Model {
     pub(super) fn begin_wait(&mut self, wait: Wait) {
         let (now, thread) = (self.time.now, &mut self.threads[self.current]);
         (thread.wait, thread.since, thread.idle_calls) = (wait, now, 0);
+        thread.waits += 1;
         if !matches!(wait, Wait::Spin) && thread.preempted_after != Some(self.jumps) {
             thread.computed = 0;
         }
@@ -283,6 +287,10 @@ impl Model {
     /// Notes that something may have changed, so that rechecks come before the clock moves.
     pub fn stir(&mut self) {
         self.stirred = true;
+    }
+
+    pub fn is_stirred(&self) -> bool {
+        self.stirred
     }
 
     pub fn has_blocked_on(&self, wait: Wait) -> bool {

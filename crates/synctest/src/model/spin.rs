@@ -1,6 +1,6 @@
 //! Tells a spin that changes nothing from a computation, by the states that it passes through.
 
-use crate::heap::{List, Map};
+use crate::heap::{List, Map, key};
 
 /// This many samples find some state twice in any loop of up to some ten thousand instructions.
 const SAMPLES_FOR_A_REPEAT: u32 = 300;
@@ -21,7 +21,8 @@ pub enum Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spin {
-    /// The state that it was found in.
+    /// The instruction and the state that it was found at.
+    pub place: usize,
     pub state: u64,
     /// Tells this spin from another, or from itself once something has changed.
     pub whole: u64,
@@ -35,14 +36,16 @@ pub struct ShortLoop {
     /// Looks since the last new state.
     streak: u32,
     most_states: u32,
+    /// The instructions that it has passed, and a digest of them.
+    places: Map<()>,
     digest: u64,
+    /// The state that the thread was last parked in. Parked there again, it leaves memory as it was.
+    wanted: Option<u64>,
 }
 
 impl ShortLoop {
-    pub fn restart(&mut self, most_states: u32) {
-        self.most_states = most_states;
-        self.states.clear();
-        (self.streak, self.digest) = (0, 0);
+    pub fn restart(&mut self, most_states: u32, parked_in: Option<u64>) {
+        *self = Self { most_states, wanted: parked_in, ..Self::default() };
     }
 
     /// `stepping` means that every instruction is seen, so a few more rounds are proof. Samples taken
@@ -50,20 +53,25 @@ impl ShortLoop {
     ///
     /// A count that is kept in memory alone shows only in `flags`, whose parity bit changes within
     /// any three rounds.
-    pub fn observe(&mut self, state: u64, flags: u64, stepping: bool) -> Verdict {
+    pub fn observe(&mut self, place: usize, state: u64, flags: u64, stepping: bool) -> Verdict {
         match self.states.binary_search_by_key(&state, |&(state, _)| state) {
-            Ok(place) if self.states[place as u32].1 != flags => return Verdict::Working,
+            Ok(index) if self.states[index as u32].1 != flags => return Verdict::Working,
             Ok(_) => self.streak += 1,
             Err(_) if self.states.len() == self.most_states => return Verdict::Working,
-            Err(place) => {
+            Err(index) => {
                 self.states.push((state, flags));
-                (*self.states)[place..].rotate_right(1);
-                (self.streak, self.digest) = (0, self.digest ^ state);
+                (*self.states)[index..].rotate_right(1);
+                self.streak = 0;
+                if self.places.get(place as u64).is_none() {
+                    self.places.insert(place as u64, ());
+                    self.digest ^= key(place);
+                }
             }
         }
         let needed = if stepping { 3 * self.states.len() + 8 } else { 200 + 4 * self.states.len() };
-        if self.streak >= needed {
-            Verdict::Spinning(Spin { state, whole: self.digest })
+        let is_unwanted = stepping && self.wanted.is_some_and(|wanted| wanted != state);
+        if self.streak >= needed + if is_unwanted { self.states.len() } else { 0 } {
+            Verdict::Spinning(Spin { place, state, whole: state ^ self.digest })
         } else {
             Verdict::Unsure
         }
@@ -98,7 +106,12 @@ impl LongLoop {
     }
 
     /// `state` is `None` for a sample at which the thread could not be parked.
-    pub fn observe(&mut self, state: Option<u64>, memory: impl FnOnce() -> Option<u64>) -> Verdict {
+    pub fn observe(
+        &mut self,
+        place: usize,
+        state: Option<u64>,
+        memory: impl FnOnce() -> Option<u64>,
+    ) -> Verdict {
         let (most_samples, most_digests) =
             if self.is_narrow { (SAMPLES_FOR_A_REPEAT, 1) } else { (MOST_SAMPLES, MOST_DIGESTS) };
         self.samples += 1;
@@ -118,7 +131,7 @@ impl LongLoop {
             Some(before) => {
                 let Some(now) = memory() else { return Verdict::Working };
                 if before == Some(now) {
-                    return Verdict::Spinning(Spin { state, whole: state ^ now });
+                    return Verdict::Spinning(Spin { place, state, whole: state ^ now });
                 }
                 self.seen.insert(state, Some(now));
                 self.changes += u32::from(before.is_some());

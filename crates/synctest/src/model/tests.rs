@@ -262,9 +262,9 @@ fn the_steps_of_the_rule_come_in_order() {
 fn a_probe_tells_a_spin_from_a_count() {
     let verdict = |state: fn(u64) -> u64| {
         let mut probe = ShortLoop::default();
-        probe.restart(100);
+        probe.restart(100, None);
         (0..)
-            .map(|look| probe.observe(state(look), 0, true))
+            .map(|look| probe.observe(0, state(look), 0, true))
             .find(|verdict| *verdict != Verdict::Unsure)
     };
     assert!(matches!(verdict(|look| look % 30), Some(Verdict::Spinning(_))));
@@ -279,7 +279,7 @@ fn samples_need_the_same_memory_to_find_a_spin() {
     let verdict = |memory: fn(u64) -> u64| {
         let mut probe = LongLoop::default();
         (0..)
-            .map(|look| probe.observe(Some(look * look % 97), || Some(memory(look))))
+            .map(|look| probe.observe(0, Some(look * look % 97), || Some(memory(look))))
             .find(|verdict| *verdict != Verdict::Unsure)
     };
     assert!(matches!(verdict(|_| 7), Some(Verdict::Spinning(_))));

@@ -33,6 +33,8 @@ pub struct Slots {
     pub carrier: usize,
     /// The record of the threads that it has started.
     pub family: usize,
+    /// Its stack pointer, while that is out of place between two signals.
+    pub lowered_stack: usize,
 }
 
 std::arch::global_asm!(

@@ -5,6 +5,7 @@
 //! tests share the memory, a long run of samples with nothing new in it has to do.
 
 mod fingerprint;
+mod shuffle;
 
 use super::state::Engine;
 use super::watchdog;
@@ -41,10 +42,20 @@ enum Method {
     Sample,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Prove,
+    /// To end a slice of a shuffle at the next sample.
+    Shuffle,
+    /// To park a lone spin at the next sample, so that it does not always stop with a lock held.
+    Drift(Recheck),
+}
+
 #[derive(Clone, Copy)]
 struct Probing {
     thread: Id,
     method: Method,
+    purpose: Purpose,
     steps: u32,
     /// The turns and the progress at its start. A call ends it.
     calls: (u64, u64),
@@ -61,6 +72,7 @@ pub struct Probe {
     long: LongLoop,
     scratch: memory::Scratch,
     parked: List<Parked>,
+    shuffle: shuffle::Shuffle,
     /// The calls that have been left to the kernel, where a loop may keep its count.
     pub real_calls: u64,
     is_traced: Option<bool>,
@@ -145,7 +157,7 @@ impl Engine {
             () if self.can_see_memory() => Method::SampleWithMemory,
             () => Method::Sample,
         };
-        self.start_probing(method, None, interrupted);
+        self.start_probing(method, None, Purpose::Prove, interrupted);
         true
     }
 
@@ -155,7 +167,7 @@ impl Engine {
             self.stop_probing(interrupted);
             self.preempt();
         } else if self.can_step() {
-            self.start_probing(Method::StepOut, None, interrupted);
+            self.start_probing(Method::StepOut, None, Purpose::Prove, interrupted);
         }
     }
 
@@ -163,16 +175,19 @@ impl Engine {
         &mut self,
         method: Method,
         parked_in: Option<Spin>,
+        purpose: Purpose,
         interrupted: &mut Interrupted<'_>,
     ) {
         let (thread, calls) = (self.model.current, self.calls());
         self.probe.probing =
-            Some(Probing { thread, method, steps: 0, calls, parked_in, found: None });
+            Some(Probing { thread, method, steps: 0, calls, parked_in, found: None, purpose });
         let most_states = if self.can_see_memory() { STATES_BEFORE_SAMPLING } else { MOST_STATES };
-        self.probe.short.restart(most_states);
-        self.probe.long.restart(parked_in.map(|spin| spin.state));
+        let wanted = parked_in.map(|spin| spin.state);
+        self.probe.short.restart(most_states, wanted);
+        self.probe.long.restart(wanted);
         // Samples are taken on the alternate stack, so that they leave nothing on the thread's own.
         let signal = match method {
+            _ if purpose != Purpose::Prove => libc::SIGSEGV,
             Method::StepOut | Method::Step => 0,
             Method::SampleWithMemory => libc::SIGSEGV,
             Method::Sample => POKE,
@@ -181,8 +196,8 @@ impl Engine {
         // A system call might block `SIGTRAP`, and the kernel would then kill the process.
         interrupted.set_stepping(signal == 0 && !interrupted.is_at_syscall());
         self.probe.breakpoint = None;
-        if method == Method::SampleWithMemory {
-            self.set_breakpoint(interrupted.pc());
+        if (method, purpose) == (Method::SampleWithMemory, Purpose::Prove) {
+            self.set_breakpoint(parked_in.map_or(interrupted.pc(), |spin| spin.place));
         }
     }
 
@@ -221,6 +236,13 @@ impl Engine {
         if let Some((spin, _)) = probing.found.take().filter(|&(_, at)| at == pc) {
             return self.park(probing, spin, interrupted);
         }
+        if let (Purpose::Shuffle | Purpose::Drift(_), Some(spin)) =
+            (probing.purpose, probing.parked_in)
+        {
+            return if may_switch {
+                self.park_by_poke(probing, spin, interrupted)
+            };
+        }
         if method == Method::SampleWithMemory {
             self.set_breakpoint(pc);
         }
@@ -239,12 +261,13 @@ impl Engine {
             }
             Method::StepOut => Verdict::Unsure,
             Method::Step | Method::Sample => short.observe(
+                pc,
                 fingerprint(interrupted),
                 interrupted.condition_flags(),
                 method == Method::Step,
             ),
             Method::SampleWithMemory => {
-                long.observe(may_switch.then(|| fingerprint(interrupted)), || {
+                long.observe(pc, may_switch.then(|| fingerprint(interrupted)), || {
                     memory_digest(
                         scratch,
                         parked,
@@ -258,16 +281,25 @@ impl Engine {
         match verdict {
             Verdict::Working if method == Method::Step && self.can_see_memory() => {
                 self.model.stir();
-                self.start_probing(Method::SampleWithMemory, None, interrupted);
+                self.probe.shuffle.departures += u64::from(probing.parked_in.is_some());
+                self.start_probing(Method::SampleWithMemory, None, Purpose::Prove, interrupted);
             }
             Verdict::Working => self.give_up_probing(interrupted),
-            // A poke lands before the next instruction, and on the thread's own stack.
             Verdict::Spinning(spin) if !self.may_switch() && !self.is_evicting() => {
-                self.probe.probing = Some(Probing { found: Some((spin, pc)), ..probing });
-                watchdog::send(self.carrier, POKE);
+                self.park_by_poke(probing, spin, interrupted)
             }
             Verdict::Spinning(spin) if may_switch => self.park(probing, spin, interrupted),
             _ => self.probe.probing = Some(probing),
+        }
+    }
+
+    /// A sample's handler cannot switch threads. A poke lands before the next instruction, and on the
+    /// thread's own stack, where its frames must not change what the loop's own have left there.
+    fn park_by_poke(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
+        if !interrupted.blocks(POKE) {
+            self.probe.probing = Some(Probing { found: Some((spin, interrupted.pc())), ..probing });
+            interrupted.lower_stack();
+            watchdog::send(self.carrier, POKE);
         }
     }
 
@@ -311,36 +343,61 @@ impl Engine {
     }
 
     fn give_up_probing(&mut self, interrupted: &mut Interrupted<'_>) {
+        self.probe.shuffle.departures += 1;
         self.model.stir();
         self.stop_probing(interrupted);
     }
 
-    /// Blocks a spinning thread until something else has run, and then watches what it does.
+    /// Lets the other threads run while this one spins, and then watches what it does.
     fn park(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
         self.stop_probing(interrupted);
+        match probing.purpose {
+            Purpose::Shuffle => self.end_slice(probing),
+            Purpose::Drift(recheck) => self.block_in_spin(spin, recheck, interrupted),
+            Purpose::Prove => match (self.note_spin(probing, spin), self.probe.parked.is_empty()) {
+                (recheck, true) if probing.method != Method::Sample => {
+                    return self.start_probing(
+                        probing.method,
+                        Some(spin),
+                        Purpose::Drift(recheck),
+                        interrupted,
+                    );
+                }
+                // Samples alone cannot show whether two spinning threads hand work to each other.
+                _ if probing.method == Method::Sample && self.model.has_blocked_on(Wait::Spin) => {
+                    self.model.recheck();
+                    self.step_aside();
+                }
+                (Recheck::Again, false)
+                    if probing.method != Method::Sample && self.start_shuffle_if_due() => {}
+                (recheck, _) => self.block_in_spin(spin, recheck, interrupted),
+            },
+        }
+        self.resume_spin(probing.method, spin, interrupted);
+    }
+
+    /// Accounts for a spin that has been proved. The result says whether anything has changed.
+    fn note_spin(&mut self, probing: Probing, spin: Spin) -> Recheck {
         self.notice_if_overdue(Hold::BusyLoop);
         self.threads.hosts[probing.thread].next_probe = NextProbe::default();
-        let is_unchanged = probing
-            .parked_in
-            .is_some_and(|last| last.whole == spin.whole || probing.method == Method::Sample);
+        self.probe.shuffle.slices_left = 0;
+        match probing.parked_in {
+            Some(last) if last == spin || probing.method == Method::Sample => {
+                return Recheck::Again;
+            }
+            Some(last) if last.state != spin.state => self.probe.shuffle.departures += 1,
+            _ => {}
+        }
         // Threads that keep rousing each other from their spins are a computation like any other.
-        if !is_unchanged {
-            self.account_for_stretch();
-        }
-        if probing.method == Method::Sample && self.model.has_blocked_on(Wait::Spin) {
-            // Samples alone cannot show whether two spinning threads hand work to each other.
-            self.model.recheck();
-            self.step_aside();
-        } else {
-            let recheck = if is_unchanged { Recheck::Again } else { Recheck::Yes };
-            let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
-            let (thread, dead_stack) = (probing.thread, dead_stack(interrupted));
-            self.probe.parked.push(Parked { thread, state: spin.state, dead_stack });
-            self.while_away(|engine| _ = engine.block(&block));
-            self.probe.parked.retain(|parked| parked.thread != thread);
-        }
-        if !self.is_evicting() {
-            self.start_probing(probing.method, Some(spin), interrupted);
-        }
+        self.account_for_stretch();
+        Recheck::Yes
+    }
+
+    fn block_in_spin(&mut self, spin: Spin, recheck: Recheck, interrupted: &Interrupted<'_>) {
+        let (thread, dead_stack) = (self.model.current, dead_stack(interrupted));
+        let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
+        self.probe.parked.push(Parked { thread, state: spin.state, dead_stack });
+        self.while_away(|engine| _ = engine.block(&block));
+        self.probe.parked.retain(|parked| parked.thread != thread);
     }
 }

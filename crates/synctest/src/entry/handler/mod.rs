@@ -35,6 +35,7 @@ pub unsafe extern "C-unwind" fn handle(
 unsafe fn sort_out(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
     // SAFETY: the kernel passes both, and they are this handler's alone.
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
+    interrupted.restore_stack();
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
     let is_ours = match (signal, details.si_code) {
         (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {

@@ -200,6 +200,10 @@ impl Interrupted<'_> {
         self.0.uc_mcontext.sp as usize
     }
 
+    pub(super) fn set_stack_pointer(&mut self, pointer: usize) {
+        self.0.uc_mcontext.sp = pointer as u64;
+    }
+
     /// The number of the system call that the thread is about to make.
     pub fn call_number(&self) -> i32 {
         self.0.uc_mcontext.regs[8] as i32

@@ -191,6 +191,10 @@ impl Interrupted<'_> {
         self.0.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
     }
 
+    pub(super) fn set_stack_pointer(&mut self, pointer: usize) {
+        *self.register(libc::REG_RSP) = pointer as i64;
+    }
+
     pub fn args(&mut self) -> Args {
         use libc::{REG_R8, REG_R9, REG_R10, REG_RDI, REG_RDX, REG_RSI};
         [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|r| *self.register(r) as usize)
