@@ -198,9 +198,9 @@ impl Engine {
         self.config.entropy.is_some()
     }
 
-    /// The real time that `cpu` takes on a machine with a core for each thread that can run.
+    /// The real time that `cpu` would take with the threads that can run spread over the cores.
     pub(super) fn side_by_side(&self, cpu: u64) -> u64 {
-        cpu / (1 + self.model.runnable_count())
+        cpu / (1 + self.model.runnable_count()).min(kernel::cores())
     }
 
     /// No deadline may come while something is on its way.

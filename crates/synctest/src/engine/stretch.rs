@@ -21,6 +21,8 @@ const SHORTEST_STRETCH: u64 = 200_000;
 /// The most that one poke moves the exact clock.
 const LONGEST_STEP: u64 = 2 * MILLISECOND;
 
+const LONGEST_REST: u64 = 200 * MILLISECOND;
+
 /// Pokes at one place that are closer together than this have found the same call.
 const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 
@@ -46,6 +48,8 @@ pub struct Stretch {
     /// The CPU time used since the last call or switch.
     slice: u64,
     has_preempted: bool,
+    /// The CPU time before which parked spins are not run again.
+    spins_rest_until: u64,
 }
 
 impl Engine {
@@ -71,7 +75,9 @@ impl Engine {
         }
         self.await_deliveries();
         self.advance(0, None);
-        self.model.recheck();
+        if now.cpu >= self.stretch.spins_rest_until {
+            self.model.recheck();
+        }
         let counts_as_blocked = is_overlong || self.model.stopped;
         if counts_as_blocked && !self.model.release_idlers() && is_overlong {
             self.follow_cpu(used);
@@ -121,7 +127,13 @@ impl Engine {
         self.real_time.unrepeatable.get_or_insert(Hold::Computation);
         (self.stretch.has_preempted, self.stretch.slice) = (true, 0);
         self.model.record(EventKind::Preempted);
+        let left_at = cpu_time();
         self.while_away(Self::step_aside);
+        // Probes of many spins would otherwise leave a thread that works next to no time.
+        if self.probe.has_parked() {
+            let now = self.stretch.last.cpu;
+            self.stretch.spins_rest_until = now + LONGEST_REST.min(4 * (now - left_at));
+        }
     }
 
     /// Runs `leave`, by which a thread that makes no calls lets others run. If one of them then has

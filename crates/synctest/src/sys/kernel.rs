@@ -75,6 +75,16 @@ pub fn thread_id() -> i32 {
     unsafe { raw!(SYS_gettid) as i32 }
 }
 
+/// How many cores the calling kernel thread may run on.
+pub fn cores() -> u64 {
+    let mut set = [0_u64; 16];
+    // SAFETY: the set is as long as stated.
+    match unsafe { raw!(SYS_sched_getaffinity, 0, size_of_val(&set), &raw mut set) } {
+        ..0 => u64::MAX,
+        _ => set.iter().map(|word| u64::from(word.count_ones())).sum(),
+    }
+}
+
 pub fn futex_wait(word: &AtomicU32, expected: u32, timeout: u64) {
     let (operation, limit) =
         (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, Stamp::from_nanos(timeout));

@@ -97,6 +97,10 @@ impl Probe {
         (self.probing, self.breakpoint) = (None, None);
     }
 
+    pub fn has_parked(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
     pub fn release(&mut self) {
         if self.is_traced.is_some() {
             *self = Self::default();
@@ -354,7 +358,7 @@ impl Engine {
         match probing.purpose {
             Purpose::Shuffle => self.end_slice(probing),
             Purpose::Drift(recheck) => self.block_in_spin(spin, recheck, interrupted),
-            Purpose::Prove => match (self.note_spin(probing, spin), self.probe.parked.is_empty()) {
+            Purpose::Prove => match (self.note_spin(probing, spin), !self.probe.has_parked()) {
                 (recheck, true) if probing.method != Method::Sample => {
                     return self.start_probing(
                         probing.method,
