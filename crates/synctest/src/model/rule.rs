@@ -134,7 +134,9 @@ impl Model {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn release_idlers(&mut self) -> bool {
         (self.idlers != 0 && self.wake(Key::IDLE, !0, u32::MAX, Waker::Idle) != 0)
-            || (self.stopped && self.wake(Key::DRAIN, !0, 1, Waker::Idle) != 0)
+            || (self.stopped
+                && self.call_outs == 0
+                && self.wake(Key::DRAIN, !0, 1, Waker::Idle) != 0)
     }
 
     pub fn has_idlers(&self) -> bool {

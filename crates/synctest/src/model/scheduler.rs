@@ -94,6 +94,8 @@ pub struct Model {
     pub body: Option<Id>,
     /// Set while the root runs synctest's own code, where no seed should switch.
     pub holds_switches: bool,
+    /// How many threads are running the program's code from inside the engine. None may be left over.
+    pub call_outs: u32,
     pub jumps: u64,
     pub skipped: u64,
 
@@ -132,7 +134,7 @@ impl Model {
         self.rechecks.clear();
         self.runnable.restart(config.seed);
         self.log.restart(config.trace);
-        (self.allowance, self.idlers) = (Allowance::default(), 0);
+        (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
         (self.jumps, self.skipped, self.next_number) = (0, 0, 0);
         (self.stopped, self.body, self.holds_switches) = (false, None, false);
         self.current = self.admit();

@@ -17,6 +17,8 @@ use crate::model::NEVER;
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 const SIGSETXID: i32 = 33;
+/// A read of the counter may still trap in a new thread.
+const QUIET: u64 = !bit(SIGSETXID) & !bit(libc::SIGSEGV);
 const GAP: usize = 16 << 10;
 /// Added to each stack for the gap, the engine's frames and the signal frames of traps.
 const EXTRA_STACK: usize = 96 << 10;
@@ -61,7 +63,7 @@ pub unsafe fn start_quiet(
     argument: usize,
 ) -> Result<libc::pthread_t, i32> {
     let mut handle: libc::pthread_t = 0;
-    let mask = kernel::swap_mask(Some(!bit(SIGSETXID) & !bit(libc::SIGSEGV)));
+    let mask = kernel::swap_mask(Some(QUIET));
     // SAFETY: the caller's promise.
     let failure =
         unsafe { next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32) };
@@ -103,6 +105,7 @@ pub unsafe fn study(
 }
 
 extern "C" fn lend(greeting: usize) -> usize {
+    kernel::swap_mask(Some(QUIET));
     traps::release_counter();
     let (mut robust_list, mut length) = (0_usize, 0_usize);
     // SAFETY: both results are words.
@@ -143,12 +146,22 @@ pub fn reset_libc_state() {
 }
 
 impl Lender {
+    /// `call` runs libc's `pthread_create`, which calls the program's allocator.
+    ///
     /// # Safety
     /// `attributes` is valid, and describes a joinable thread.
-    pub unsafe fn start(attributes: *const libc::pthread_attr_t) -> Result<Self, i32> {
-        let greeting = Greeting::default();
+    pub unsafe fn start(
+        attributes: *const libc::pthread_attr_t,
+        call: impl FnOnce(&mut dyn FnMut() -> i32) -> i32,
+    ) -> Result<Self, i32> {
+        let (greeting, mut handle) = (Greeting::default(), 0);
         // SAFETY: the caller's promise, and the greeting outlives its use.
-        let handle = unsafe { start_quiet(attributes, lend, &raw const greeting as usize) }?;
+        let failure = call(&mut || unsafe {
+            next!(pthread_create(&raw mut handle, attributes, lend as *const (), &raw const greeting) -> i32)
+        });
+        if failure != 0 {
+            return Err(failure);
+        }
         while greeting.arrived.load(SeqCst) == 0 {
             kernel::futex_wait(&greeting.arrived, 0, NEVER);
         }
@@ -190,13 +203,18 @@ impl Lender {
         self.order(EXIT, result);
     }
 
-    /// Returns once the kernel has finished with a lender that was told to exit.
-    pub fn await_exit(self) {
-        let process = kernel::process_id();
+    /// Waits up to `limit` for the kernel to finish with a lender that was told to exit, and returns
+    /// whether it has.
+    pub fn await_exit(self, limit: u64) -> bool {
+        let (process, began) = (kernel::process_id(), kernel::real_now());
         // SAFETY: signal zero only checks that the thread exists.
         while unsafe { raw!(SYS_tgkill, process, self.id, 0) } == 0 {
+            if kernel::real_now() - began > limit {
+                return false;
+            }
             kernel::poll_one(-1, 0, 1);
         }
+        true
     }
 
     /// Makes the real thread go on with the bubble's thread, which has been switched away from.

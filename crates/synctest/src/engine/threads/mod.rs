@@ -9,6 +9,7 @@ pub use frames::exit_thread;
 
 use super::block::Errand;
 use super::state::Engine;
+use super::watchdog::{LOCK_LIMIT, give_up};
 use crate::event::ThreadNumber;
 use crate::heap::List;
 use crate::model::{Id, ROOT, State};
@@ -127,7 +128,9 @@ impl Engine {
         let lender = match spare {
             Some(index) => self.threads.spare.remove(index as u32).1,
             // SAFETY: `study` made the attributes joinable.
-            None => unsafe { Lender::start(&raw const attributes) }?,
+            None => {
+                unsafe { Lender::start(&raw const attributes, |create| self.call_out(create)) }?
+            }
         };
         let (id, context) = (self.model.spawn(), lender.context(frames::begin));
         // SAFETY: the lender is parked, and does not use its slots.
@@ -151,6 +154,22 @@ impl Engine {
         self.world.signals.inherit(self.model.current, id);
         self.carrier.note_progress();
         Ok(id)
+    }
+
+    /// Runs `create` as the program's own code, because the allocator's lock may be with a thread that
+    /// has been preempted. The new thread inherits a mask that keeps the program's signals from it.
+    fn call_out(&mut self, create: &mut dyn FnMut() -> i32) -> i32 {
+        self.world.signals.hold_back();
+        self.model.call_outs += 1;
+        // Other threads may use the engine meanwhile, and passing it on tells the compiler so.
+        let carrier = std::hint::black_box(&mut *self).carrier;
+        carrier.set_gate(true);
+        let result = create();
+        carrier.set_gate(false);
+        self.model.call_outs -= 1;
+        let mask = self.world.signals.threads[self.model.current].mask;
+        self.world.signals.set_mask(&self.model, mask);
+        result
     }
 
     /// The thread of this bubble that has this handle.
@@ -222,8 +241,8 @@ impl Engine {
                 reusable => {
                     lender.exit(host.result);
                     // Its stack may be the program's, and its robust mutexes are released last.
-                    if reusable.is_none() {
-                        lender.await_exit();
+                    if reusable.is_none() && !lender.await_exit(LOCK_LIMIT) {
+                        give_up(self.carrier);
                     }
                     host.reusable = None;
                 }

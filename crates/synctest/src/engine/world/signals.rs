@@ -170,6 +170,11 @@ impl Signals {
         self.set_kernel_mask(common);
     }
 
+    /// Leaves the program's signals with the kernel, until the next [`Self::set_mask`].
+    pub fn hold_back(&mut self) {
+        self.set_kernel_mask(!RESERVED & !UNBLOCKABLE);
+    }
+
     #[inline(always)]
     fn set_kernel_mask(&mut self, mask: u64) {
         if self.carrier.kernel_mask() != mask {
