@@ -6,6 +6,8 @@ use crate::heap::{List, Map, key};
 const SAMPLES_FOR_A_REPEAT: u32 = 300;
 /// This many find one chosen state of such a loop several times.
 const MOST_SAMPLES: u32 = 40_000;
+/// Once some other state has come round this often, the one that is waited for is not going to.
+const MOST_VISITS: u32 = 300;
 /// A digest of memory takes as long as many samples.
 const MOST_DIGESTS: u32 = 16;
 /// Memory may take a few rounds to settle after a signal handler has used the stack.
@@ -84,6 +86,7 @@ impl ShortLoop {
 pub struct LongLoop {
     /// The states so far. One that has come twice has the digest of memory then.
     seen: Map<Option<u64>>,
+    visits: Map<u32>,
     samples: u32,
     has_repeated: bool,
     digests: u32,
@@ -121,7 +124,9 @@ impl LongLoop {
             return Verdict::Working;
         }
         let Some(state) = state else { return Verdict::Unsure };
-        let seen = self.seen.get(state);
+        let (seen, visits) = (self.seen.get(state), self.visits.get(state).unwrap_or(0) + 1);
+        self.visits.insert(state, visits);
+        self.wanted.take_if(|_| visits > MOST_VISITS);
         self.has_repeated |= seen.is_some();
         match seen {
             None => self.seen.insert(state, None),

@@ -7,6 +7,7 @@
 mod fingerprint;
 mod shuffle;
 
+use super::busy::cpu_time;
 use super::state::Engine;
 use super::watchdog;
 use crate::event::{Hold, Wait};
@@ -57,6 +58,8 @@ struct Probing {
     method: Method,
     purpose: Purpose,
     steps: u32,
+    /// The CPU time at its start.
+    began: u64,
     /// The turns and the progress at its start. A call ends it.
     calls: (u64, u64),
     /// The spin that the thread was last parked in, if it has not been out of sight since.
@@ -183,8 +186,16 @@ impl Engine {
         interrupted: &mut Interrupted<'_>,
     ) {
         let (thread, calls) = (self.model.current, self.calls());
-        self.probe.probing =
-            Some(Probing { thread, method, steps: 0, calls, parked_in, found: None, purpose });
+        self.probe.probing = Some(Probing {
+            thread,
+            method,
+            steps: 0,
+            began: cpu_time(),
+            calls,
+            parked_in,
+            found: None,
+            purpose,
+        });
         let most_states = if self.can_see_memory() { STATES_BEFORE_SAMPLING } else { MOST_STATES };
         let wanted = parked_in.map(|spin| spin.state);
         self.probe.short.restart(most_states, wanted);
@@ -347,6 +358,10 @@ impl Engine {
     }
 
     fn give_up_probing(&mut self, interrupted: &mut Interrupted<'_>) {
+        if let Some(probing) = self.probing() {
+            // However long that took, the thread gets longer to itself.
+            self.threads.hosts[probing.thread].next_probe.left += 3 * (cpu_time() - probing.began);
+        }
         self.probe.shuffle.departures += 1;
         self.model.stir();
         self.stop_probing(interrupted);
