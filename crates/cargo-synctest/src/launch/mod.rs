@@ -6,7 +6,7 @@ mod search;
 mod timeout;
 
 pub use outcome::Outcome;
-pub use search::Finding;
+pub use search::Judgement;
 
 use crate::flags::Settings;
 use crate::process::{self, SharedFile, signals, tree};

@@ -12,14 +12,14 @@ const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 /// What one run means to a search.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Finding {
+pub enum Judgement {
     Passed,
     Failed,
     /// Nothing ran, so no other seed would differ.
     Ignored,
 }
 
-impl From<bool> for Finding {
+impl From<bool> for Judgement {
     fn from(passed: bool) -> Self {
         if passed { Self::Passed } else { Self::Failed }
     }
@@ -31,36 +31,29 @@ impl Launch<'_> {
         &self,
         count: u64,
         jobs: Option<u64>,
-        judge: impl Fn(&Outcome) -> Finding + Sync,
+        judge: impl Fn(&Outcome) -> Judgement + Sync,
     ) -> Result<Outcome> {
-        let run =
-            |seed, traced| self.attempt(Attempt { seed: Some(seed), traced }, Streams::Captured);
+        let run = |seed, traced| {
+            self.attempt(Attempt { seed: Some(seed), traced }, Streams::Captured)
+                .map_err(io::Error::other)
+        };
         let mut search =
             Search::new(self.settings.options.seed.unwrap_or(0), count).map_err(Error::msg)?;
         search.jobs = jobs.unwrap_or(search.jobs);
 
         let began = Instant::now();
         let first = run(search.first, true)?;
-        let (seed, failure) = match judge(&first) {
-            Finding::Ignored => return Ok(first),
-            Finding::Failed => (search.first, first),
-            Finding::Passed => {
-                let rest =
-                    Search { first: search.first.wrapping_add(1), count: count - 1, ..search };
-                let job = |seed| {
-                    let outcome = run(seed, false).map_err(io::Error::other)?;
-                    Ok(Some(outcome).filter(|outcome| judge(outcome) == Finding::Failed))
-                };
-                match rest.lowest_failing(|| Ok(job), self.progress(count, began))? {
-                    Some(found) => found,
-                    None => return Ok(first),
-                }
-            }
-        };
-        let replay = run(seed, true)?;
-        let repeated = judge(&replay) == Finding::Failed;
-        let finding = Some(search.finding(seed, repeated));
-        Ok(Outcome { finding, ..if repeated { replay } else { failure } })
+        if judge(&first) == Judgement::Ignored {
+            return Ok(first);
+        }
+        let (_, outcome, finding) = search.conclude(
+            first,
+            |seed| run(seed, true),
+            || Ok(|seed| run(seed, false)),
+            |outcome| judge(outcome) == Judgement::Failed,
+            self.progress(count, began),
+        )?;
+        Ok(Outcome { finding, ..outcome })
     }
 
     fn progress(&self, count: u64, mut logged: Instant) -> impl FnMut(u64) {
@@ -69,12 +62,11 @@ impl Launch<'_> {
             let new_bar =
                 || screen::progress(count, "schedules").with_message(self.name.to_owned());
             let bar = bar.get_or_insert_with(new_bar);
-            bar.set_position(passed + 1);
+            bar.set_position(passed);
             if bar.is_hidden() && logged.elapsed() >= LOG_PERIOD {
                 screen::say(format_args!(
                     "{} has passed {} of {count} schedules",
-                    self.name,
-                    passed + 1
+                    self.name, passed
                 ));
                 logged = Instant::now();
             }

@@ -1,7 +1,7 @@
 //! Runs one test of a libtest binary in a process of its own.
 
 use super::Runner;
-use crate::launch::{Finding, Outcome, Streams};
+use crate::launch::{Judgement, Outcome, Streams};
 use crate::ledger::{Entry, Kind};
 use crate::libtest::{Arguments, Finished, Transcript, Verdict};
 use crate::screen;
@@ -54,13 +54,13 @@ impl Runner<'_> {
     }
 }
 
-fn judge(name: &str, outcome: &Outcome) -> Finding {
+fn judge(name: &str, outcome: &Outcome) -> Judgement {
     let mut transcript = Transcript::new(name);
     transcript.push(&outcome.output);
     match transcript.finish().1.filter(|_| outcome.succeeded()) {
-        Some(Verdict::Passed) => Finding::Passed,
-        Some(Verdict::Ignored(_)) => Finding::Ignored,
-        _ => Finding::Failed,
+        Some(Verdict::Passed) => Judgement::Passed,
+        Some(Verdict::Ignored(_)) => Judgement::Ignored,
+        _ => Judgement::Failed,
     }
 }
 

@@ -41,6 +41,34 @@ impl Search {
         Ok(Self { first, count, jobs })
     }
 
+    /// The run that counts, given the `first` seed's: the lowest that `fails`, or else that one. A
+    /// failing seed is replayed `alone`, and comes with a line that says what was found.
+    pub fn conclude<R: Send, Job: FnMut(u64) -> io::Result<R>>(
+        &self,
+        first: R,
+        alone: impl Fn(u64) -> io::Result<R>,
+        start_job: impl Fn() -> io::Result<Job> + Sync,
+        fails: impl Fn(&R) -> bool + Sync,
+        mut progress: impl FnMut(u64),
+    ) -> io::Result<(u64, R, Option<String>)> {
+        let (seed, failure) = if fails(&first) {
+            (self.first, first)
+        } else {
+            let rest = Self { first: self.first.wrapping_add(1), count: self.count - 1, ..*self };
+            let start_job = || {
+                let (mut job, fails) = (start_job()?, &fails);
+                Ok(move |seed| Ok(Some(job(seed)?).filter(fails)))
+            };
+            match rest.lowest_failing(start_job, |passed| progress(passed + 1))? {
+                Some(found) => found,
+                None => return Ok((self.first, first, None)),
+            }
+        };
+        let replay = alone(seed)?;
+        let repeated = fails(&replay);
+        Ok((seed, if repeated { replay } else { failure }, Some(self.finding(seed, repeated))))
+    }
+
     /// Returns the lowest seed that fails, with its failure. Every seed before it has passed.
     ///
     /// Each job has a thread, which calls `start_job` once and then gives seeds to the function
@@ -111,7 +139,7 @@ impl Search {
     }
 
     /// What the search found, given whether `seed` failed again when it ran alone.
-    pub fn finding(&self, seed: u64, repeated: bool) -> String {
+    pub(super) fn finding(&self, seed: u64, repeated: bool) -> String {
         let (place, count) = (seed.wrapping_sub(self.first) + 1, self.count);
         let found = format!("synctest: seed {seed} failed, as schedule {place} of {count}");
         if repeated {

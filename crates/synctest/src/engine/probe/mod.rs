@@ -1,26 +1,23 @@
-//! Finds out whether a thread that makes no calls is in a spin, and blocks it if so.
+//! Finds out whether a thread that makes no calls is in a spin.
 //!
 //! A probe first steps through the loop, which settles a short one at once. A longer one is sampled
 //! until the same registers come round with the same memory. Where the CPU cannot step and other
 //! tests share the memory, a long run of samples with nothing new in it has to do.
 
 mod fingerprint;
+mod parking;
 mod shuffle;
 
 use super::busy::cpu_time;
 use super::state::Engine;
-use super::watchdog;
-use crate::event::{Hold, Wait};
 use crate::heap::List;
-use crate::model::{
-    Block, Deadline, Id, Key, LongLoop, MILLISECOND, ROOT, Recheck, ShortLoop, Spin, Verdict,
-};
+use crate::model::{Id, LongLoop, MILLISECOND, ROOT, Recheck, ShortLoop, Spin, Verdict};
 use crate::sys::actions::POKE;
 use crate::sys::arch::{CAN_STEP, Interrupted};
 use crate::sys::breakpoint::Breakpoint;
 use crate::sys::objects::Objects;
 use crate::sys::{kernel, memory, traps};
-use fingerprint::{Parked, dead_stack, fingerprint, memory_digest};
+use fingerprint::{Parked, fingerprint, memory_digest};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A loop with more states than this is not a short one. The first holds where there is another way.
@@ -76,7 +73,8 @@ pub struct Probe {
     scratch: memory::Scratch,
     parked: List<Parked>,
     shuffle: shuffle::Shuffle,
-    /// The calls that have been left to the kernel, where a loop may keep its count.
+    /// The calls that have been left to the kernel, where a loop may keep its count, and the
+    /// program's signal handlers that have run.
     pub real_calls: u64,
     is_traced: Option<bool>,
     /// Takes the samples at one place, where they repeat far sooner, and whether it has taken one
@@ -254,9 +252,10 @@ impl Engine {
         if let (Purpose::Shuffle | Purpose::Drift(_), Some(spin)) =
             (probing.purpose, probing.parked_in)
         {
-            return if may_switch {
-                self.park_by_poke(probing, spin, interrupted)
-            };
+            if may_switch {
+                self.park_by_poke(probing, spin, interrupted);
+            }
+            return;
         }
         if method == Method::SampleWithMemory {
             self.set_breakpoint(pc);
@@ -308,16 +307,6 @@ impl Engine {
         }
     }
 
-    /// A sample's handler cannot switch threads. A poke lands before the next instruction, and on the
-    /// thread's own stack, where its frames must not change what the loop's own have left there.
-    fn park_by_poke(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
-        if !interrupted.blocks(POKE) {
-            self.probe.probing = Some(Probing { found: Some((spin, interrupted.pc())), ..probing });
-            interrupted.lower_stack();
-            watchdog::send(self.carrier, POKE);
-        }
-    }
-
     /// Whether the current thread is still being stepped or sampled.
     pub(super) fn is_being_probed(&mut self, interrupted: &Interrupted<'_>) -> bool {
         let is_live =
@@ -326,23 +315,6 @@ impl Engine {
             && (is_live
                 || interrupted.is_stepping()
                 || self.carrier.sampling_signal.load(Relaxed) != 0)
-    }
-
-    /// Called when the current thread has woken another. If it was parked in a spin, it may have been
-    /// holding a lock there, and would take it again before the other could.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn give_way_after_spin(&mut self) {
-        if matches!(self.probe.probing, Some(Probing { parked_in: Some(_), .. })) {
-            self.leave_spin();
-        }
-    }
-
-    #[cold]
-    fn leave_spin(&mut self) {
-        if self.probing().is_some() {
-            self.probe.disarm();
-            self.while_away(Self::step_aside);
-        }
     }
 
     pub fn follow_sample(&mut self, interrupted: &mut Interrupted<'_>) {
@@ -365,58 +337,5 @@ impl Engine {
         self.probe.shuffle.departures += 1;
         self.model.stir();
         self.stop_probing(interrupted);
-    }
-
-    /// Lets the other threads run while this one spins, and then watches what it does.
-    fn park(&mut self, probing: Probing, spin: Spin, interrupted: &mut Interrupted<'_>) {
-        self.stop_probing(interrupted);
-        match probing.purpose {
-            Purpose::Shuffle => self.end_slice(probing),
-            Purpose::Drift(recheck) => self.block_in_spin(spin, recheck, interrupted),
-            Purpose::Prove => match (self.note_spin(probing, spin), !self.probe.has_parked()) {
-                (recheck, true) if probing.method != Method::Sample => {
-                    return self.start_probing(
-                        probing.method,
-                        Some(spin),
-                        Purpose::Drift(recheck),
-                        interrupted,
-                    );
-                }
-                // Samples alone cannot show whether two spinning threads hand work to each other.
-                _ if probing.method == Method::Sample && self.model.has_blocked_on(Wait::Spin) => {
-                    self.model.recheck();
-                    self.step_aside();
-                }
-                (Recheck::Again, false)
-                    if probing.method != Method::Sample && self.start_shuffle_if_due() => {}
-                (recheck, _) => self.block_in_spin(spin, recheck, interrupted),
-            },
-        }
-        self.resume_spin(probing.method, spin, interrupted);
-    }
-
-    /// Accounts for a spin that has been proved. The result says whether anything has changed.
-    fn note_spin(&mut self, probing: Probing, spin: Spin) -> Recheck {
-        self.notice_if_overdue(Hold::BusyLoop);
-        self.threads.hosts[probing.thread].next_probe = NextProbe::default();
-        self.probe.shuffle.slices_left = 0;
-        match probing.parked_in {
-            Some(last) if last == spin || probing.method == Method::Sample => {
-                return Recheck::Again;
-            }
-            Some(last) if last.state != spin.state => self.probe.shuffle.departures += 1,
-            _ => {}
-        }
-        // Threads that keep rousing each other from their spins are a computation like any other.
-        self.account_for_stretch();
-        Recheck::Yes
-    }
-
-    fn block_in_spin(&mut self, spin: Spin, recheck: Recheck, interrupted: &Interrupted<'_>) {
-        let (thread, dead_stack) = (self.model.current, dead_stack(interrupted));
-        let block = Block { recheck, ..Block::new(Wait::Spin, Key::NONE, Deadline::NONE) };
-        self.probe.parked.push(Parked { thread, state: spin.state, dead_stack });
-        self.while_away(|engine| _ = engine.block(&block));
-        self.probe.parked.retain(|parked| parked.thread != thread);
     }
 }

@@ -4,12 +4,11 @@
 //! thread that wants the lock then looks blocked too. So before several spins let the clock move,
 //! they are *shuffled*: their threads run in many short slices, each of which ends at a random place.
 
-use super::{Method, Probing, Purpose};
+use super::Probing;
 use crate::engine::state::Engine;
 use crate::event::{Hold, Wait};
 use crate::heap::key;
-use crate::model::{Spin, State};
-use crate::sys::arch::Interrupted;
+use crate::model::State;
 
 /// The slices for each thread, the first time that these threads spin together and after that.
 const FIRST_SLICES: u32 = 500;
@@ -54,20 +53,6 @@ impl Engine {
             model.recheck();
         }
         is_due
-    }
-
-    /// Lets a thread that `method` found in a spin go on, for a slice or to be probed again.
-    pub(super) fn resume_spin(
-        &mut self,
-        method: Method,
-        spin: Spin,
-        interrupted: &mut Interrupted<'_>,
-    ) {
-        let purpose =
-            if self.probe.shuffle.slices_left == 0 { Purpose::Prove } else { Purpose::Shuffle };
-        if !self.is_evicting() {
-            self.start_probing(method, Some(spin), purpose, interrupted);
-        }
     }
 
     pub(super) fn end_slice(&mut self, probing: Probing) {

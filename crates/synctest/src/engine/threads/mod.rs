@@ -127,8 +127,8 @@ impl Engine {
         let spare = self.threads.spare.iter().rposition(|&(size, _)| Some(size) == reusable);
         let lender = match spare {
             Some(index) => self.threads.spare.remove(index as u32).1,
-            // SAFETY: `study` made the attributes joinable.
             None => {
+                // SAFETY: `study` made the attributes joinable.
                 unsafe { Lender::start(&raw const attributes, |create| self.call_out(create)) }?
             }
         };

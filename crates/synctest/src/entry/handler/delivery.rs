@@ -31,6 +31,7 @@ pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_
     }
     details.si_errno = 0;
     signals.threads[id].handlers += 1;
+    engine.probe.real_calls += 1;
     leave(engine);
     act();
     with_engine(|engine| {

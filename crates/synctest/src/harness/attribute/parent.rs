@@ -36,29 +36,13 @@ pub fn run(test: &Test<'_>) -> Verdict {
 /// The lowest failing seed and its run, or else the first.
 fn search(test: &Test<'_>, first: u64, count: u64) -> io::Result<(u64, Run)> {
     let search = Search::new(first, count).map_err(io::Error::other)?;
-    let failing = |run: &Run| !run.verdict.passes(test.should_panic);
-
-    // The first seed runs as it would with no search, which is how a failure is replayed.
-    let first_run = spawn::run_once(test, first, Output::Captured)?;
-    let (seed, found) = if failing(&first_run) {
-        (first, first_run)
-    } else {
-        let start_job = || {
-            let mut server = Server::start(test)?;
-            Ok(move |seed| Ok(Some(server.run(seed)?).filter(failing)))
-        };
-        let rest = Search { first: first.wrapping_add(1), count: count - 1, ..search };
-        let mut progress = search.progress_lines(test.name);
-        match rest.lowest_failing(start_job, |passed| progress(passed + 1))? {
-            Some(found) => found,
-            None => return Ok((first, first_run)),
-        }
-    };
-
-    let replay = spawn::run_once(test, seed, Output::Captured)?;
-    let repeated = failing(&replay);
-    let mut run = if repeated { replay } else { found };
-    run.verdict.add(&search.finding(seed, repeated));
+    let fails = |run: &Run| !run.verdict.passes(test.should_panic);
+    let alone = |seed| spawn::run_once(test, seed, Output::Captured);
+    let start_job = || Server::start(test).map(|mut server| move |seed| server.run(seed));
+    let progress = search.progress_lines(test.name);
+    let (seed, mut run, finding) =
+        search.conclude(alone(first)?, alone, start_job, fails, progress)?;
+    finding.inspect(|finding| run.verdict.add(finding));
     Ok((seed, run))
 }
 

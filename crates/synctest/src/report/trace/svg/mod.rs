@@ -13,7 +13,7 @@ use crate::report::words::{count, nanos};
 use crate::report::{Plain, Timeline};
 use layout::{MARGIN, WIDTH};
 use std::io::{self, Write};
-use style::{Family, clip, text};
+use style::{Colour, clip, text};
 
 /// How many events a picture shows: the last ones.
 const SHOWN: usize = 1000;
@@ -60,10 +60,10 @@ fn subtitle(timeline: &Timeline, shown: u64) -> String {
 
 fn write_legend(out: &mut dyn Write) -> io::Result<()> {
     let mut x = MARGIN;
-    for family in Family::ALL {
-        style::bar(out, family, x, 18, 61, family.name())?;
-        text(out, "note", x + 23, 65, family.name())?;
-        x += 38 + style::width_of(family.name());
+    for colour in Colour::ALL {
+        style::bar(out, colour, x, 18, 61, colour.name())?;
+        text(out, "note", x + 23, 65, colour.name())?;
+        x += 38 + style::width_of(colour.name());
     }
     style::arrow(out, (x, 61), (x + 18, 61), "")?;
     text(out, "note", x + 23, 65, "starts or wakes")?;

@@ -1,7 +1,7 @@
 //! Draws one row: bands for the clock, then a lane for each thread, then who woke whom.
 
 use super::layout::{AXIS, Column, LANE, LEFT, MARGIN, RIGHT, Row, WIDTH, band_label};
-use super::style::{self, Family, clip, text, width_of};
+use super::style::{self, Colour, clip, text, width_of};
 use crate::event::{EventKind, ThreadNumber, Waker};
 use crate::report::Timeline;
 use crate::report::trace::states::{State, States, clock_move, source};
@@ -98,15 +98,15 @@ impl Painter<'_> {
     }
 
     fn bar(&mut self, state: State, from: u32, to: u32, y: u32) -> io::Result<()> {
-        let family = Family::of(state.wait);
+        let colour = Colour::of(state.wait);
         let Some(wait) = state.wait else {
-            return style::bar(self.out, family, from, to - from, y, family.name());
+            return style::bar(self.out, colour, from, to - from, y, colour.name());
         };
         let words = self.timeline.describe_wait(wait);
         let tooltip = format!("from {}, {words}", nanos(state.since));
-        style::bar(self.out, family, from, to - from, y, &tooltip)?;
+        style::bar(self.out, colour, from, to - from, y, &tooltip)?;
         let fits = |words: &&str| width_of(words) + 12 <= to - from;
-        match [&words, family.name()].into_iter().find(fits) {
+        match [&words, colour.name()].into_iter().find(fits) {
             Some(words) => text(self.out, "wait", from + 5, y + 4, words),
             None => Ok(()),
         }

@@ -11,7 +11,7 @@ pub const TICK: (&str, &str) = ("runs", "m-1 -6h2v12h-2z");
 
 /// The states of a thread that share a colour.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Family {
+pub enum Colour {
     Runs,
     Sleep,
     Lock,
@@ -20,8 +20,8 @@ pub enum Family {
     Other,
 }
 
-impl Family {
-    pub const ALL: [Family; 6] =
+impl Colour {
+    pub const ALL: [Colour; 6] =
         [Self::Runs, Self::Sleep, Self::Lock, Self::Join, Self::Io, Self::Other];
 
     pub fn of(wait: Option<Wait>) -> Self {
@@ -105,14 +105,14 @@ pub fn rect(
 /// A stretch of a lane whose middle is at `y`.
 pub fn bar(
     out: &mut dyn Write,
-    family: Family,
+    colour: Colour,
     x: u32,
     width: u32,
     y: u32,
     tooltip: &str,
 ) -> io::Result<()> {
-    let half = if family == Family::Runs { 1 } else { 8 };
-    rect(out, family.words().1, (x, y - half, width, 2 * half), tooltip)
+    let half = if colour == Colour::Runs { 1 } else { 8 };
+    rect(out, colour.words().1, (x, y - half, width, 2 * half), tooltip)
 }
 
 pub fn arrow(
