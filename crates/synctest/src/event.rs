@@ -44,7 +44,7 @@ pub enum Wait {
     FileLock(i32),
     /// A signal.
     Signal,
-    /// A change in memory: the thread is in a spin that makes no calls.
+    /// A change in memory: the thread is in a spin.
     Spin,
     /// The end of a bubble that it started from inside a command's bubble.
     Bubble,
@@ -122,6 +122,8 @@ pub enum EventKind {
     Ended,
     /// The thread was taken off the CPU in the middle of a long computation.
     Preempted,
+    /// The seed switched to the thread, in the choice with this number. Only timelines have these.
+    Chosen(u64),
     /// The thread stepped the calendar.
     CalendarStep,
     /// The clock jumped this many nanoseconds.

@@ -180,16 +180,16 @@ fn a_long_spin_counts_as_blocked() {
     assert_eq!(elapsed(), HOUR);
 }
 
-#[synctest::test]
-fn long_spins_that_share_a_lock_count_as_blocked() {
-    let (flag, last) = (raised_after(HOUR), Mutex::new(0));
+#[synctest::test(clock = "ticking")]
+fn long_spins_that_share_a_lock_end() {
+    let (flag, last) = (raised_after(ms(20)), Mutex::new(0));
     side_by_side::<_, 2>(|own| {
         while !flag.load(SeqCst) {
             *last.lock().unwrap() = own;
             long_turn();
         }
     });
-    assert_eq!(elapsed(), HOUR);
+    assert!(elapsed() >= ms(20));
 }
 
 #[synctest::test]

@@ -9,7 +9,6 @@ mod libraries;
 mod loopback;
 mod native;
 mod outside;
-mod pauses;
 mod prelude;
 mod primitives;
 mod random_programs;

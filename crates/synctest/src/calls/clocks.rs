@@ -1,12 +1,38 @@
 //! Reading and setting clocks, sleeping and yielding: clock_gettime(2), clock_nanosleep(2).
 
-use super::waiting::is_valid;
-use super::{FORWARD, give, given};
-use crate::engine::Engine;
+use super::Stop::{Failed, Forward};
+use super::args::{In, Out, decode};
+use super::number::{
+    SYS_clock_settime, SYS_gettimeofday, SYS_nanosleep, SYS_settimeofday, SYS_time,
+};
+use super::waiting::{interrupted, is_valid};
+use super::{Reply, typed};
+use crate::engine::Handle;
 use crate::model::{Scale, Stamp, Turn};
 use crate::sys::arch::Args;
-use crate::sys::kernel::{error, raw};
-use libc::{EFAULT, EINVAL};
+use libc::{EFAULT, EINVAL, clockid_t};
+
+/// Seconds and microseconds.
+pub type Timeval = [i64; 2];
+
+/// `None` if the call is not of this family.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[allow(non_upper_case_globals)]
+pub unsafe fn dispatch(handle: &mut Handle, number: i64, &[a, b, ..]: &Args) -> Option<Reply> {
+    // SAFETY: the caller's promise, and each handler takes the types of its call.
+    Some(unsafe {
+        match number {
+            SYS_gettimeofday => decode!(time_of_day(handle, a, b)),
+            SYS_time => decode!(seconds(handle, a)),
+            SYS_clock_settime => decode!(set_clock(handle, a, b)),
+            SYS_settimeofday => decode!(set_time_of_day(handle, a)),
+            SYS_nanosleep => decode!(sleep(handle, libc::CLOCK_MONOTONIC, 0, a, b)),
+            _ => return None,
+        }
+    })
+}
 
 /// `None` for the clocks that count CPU time, which stay real.
 #[inline(always)]
@@ -25,113 +51,99 @@ pub fn scale_of(clock: libc::clockid_t) -> Option<Scale> {
     }
 }
 
-/// # Safety
-/// `result` is null or points to a `timespec`.
 #[inline(never)]
-pub unsafe fn read_clock(engine: &mut Engine, clock: libc::clockid_t, result: usize) -> isize {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match scale_of(clock) {
-            Some(scale) if result != 0 => *(result as *mut Stamp) = engine.read_clock(scale),
-            _ => return raw!(SYS_clock_gettime, clock, result),
-        }
+pub fn read_clock(handle: &mut Handle, clock: clockid_t, result: Out<Stamp>) -> Reply {
+    match scale_of(clock) {
+        Some(_) if result.is_null() => return Err(Failed(EFAULT)),
+        Some(scale) => result.put(handle.read_clock(scale)),
+        None => return Err(Forward),
     }
-    0
+    Ok(0)
 }
 
-pub unsafe fn time_of_day(engine: &mut Engine, &[time, zone, ..]: &Args) -> isize {
-    let Stamp { seconds, nanos } = engine.read_clock(Scale::Calendar);
-    // SAFETY: the arguments are null, or a `timeval` and a `timezone`.
-    unsafe {
-        give(time, [seconds, nanos / 1000]);
-        give(zone, [0_i32; 2]);
-    }
-    0
+fn time_of_day(handle: &mut Handle, time: Out<Timeval>, zone: Out<[i32; 2]>) -> Reply {
+    time.put(to_timeval(handle.read_clock(Scale::Calendar)));
+    zone.put([0; 2]);
+    Ok(0)
 }
 
-pub unsafe fn seconds(engine: &mut Engine, result: usize) -> isize {
-    let seconds = engine.read_clock(Scale::Calendar).seconds;
-    // SAFETY: the argument is null or a `time_t`.
-    unsafe { give(result, seconds) };
-    seconds as isize
+fn seconds(handle: &mut Handle, result: Out<i64>) -> Reply {
+    let seconds = handle.read_clock(Scale::Calendar).seconds;
+    result.put(seconds);
+    Ok(seconds as usize)
 }
 
 /// Steps the bubble's calendar, and never the machine's.
-fn set_calendar(engine: &mut Engine, time: Option<Stamp>) -> isize {
-    match time {
-        None => return error(EFAULT),
-        Some(time) if is_valid(time) => engine.step_calendar(time),
-        Some(_) => return error(EINVAL),
+fn set_calendar(handle: &mut Handle, time: Stamp) -> Reply {
+    if !is_valid(time) {
+        return Err(Failed(EINVAL));
     }
-    0
+    handle.step_calendar(time);
+    Ok(0)
 }
 
-pub unsafe fn set_clock(engine: &mut Engine, &[clock, time, ..]: &Args) -> isize {
-    if clock as i32 == libc::CLOCK_REALTIME {
-        // SAFETY: the argument is null or a `timespec`.
-        set_calendar(engine, unsafe { given(time) })
-    } else {
-        FORWARD
+fn set_clock(handle: &mut Handle, clock: clockid_t, time: In<Stamp>) -> Reply {
+    if clock != libc::CLOCK_REALTIME {
+        return Err(Forward);
     }
+    set_calendar(handle, time.get().ok_or(Failed(EFAULT))?)
 }
 
-pub unsafe fn set_time_of_day(engine: &mut Engine, &[time, ..]: &Args) -> isize {
-    // SAFETY: the argument is null or a `timeval`.
-    unsafe { given(time) }.map_or(0, |time| set_calendar(engine, Some(from_timeval(time))))
+fn set_time_of_day(handle: &mut Handle, time: In<Timeval>) -> Reply {
+    time.get().map_or(Ok(0), |time| set_calendar(handle, from_timeval(time)))
 }
 
-pub fn from_timeval([seconds, micros]: [i64; 2]) -> Stamp {
+pub fn from_timeval([seconds, micros]: Timeval) -> Stamp {
     Stamp { seconds, nanos: micros.saturating_mul(1000) }
 }
 
-pub fn to_timeval(stamp: Stamp) -> [i64; 2] {
+pub fn to_timeval(stamp: Stamp) -> Timeval {
     [stamp.seconds, stamp.nanos / 1000]
 }
 
-/// # Safety
-/// The call is sound with these arguments.
+/// `clock_nanosleep`. The ABI makes a panic abort, since libc's symbol leads straight here.
 #[inline(never)]
-pub unsafe extern "C" fn sleep(
-    engine: &mut Engine,
-    &[clock, flags, request, remainder, ..]: &Args,
-) -> isize {
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it")]
+pub extern "C" fn sleep(
+    handle: &mut Handle,
+    clock: clockid_t,
+    flags: i32,
+    request: In<Stamp>,
+    remainder: Out<Stamp>,
+) -> Reply {
     use libc::{CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE};
-    let scale = match (clock as i32, scale_of(clock as i32)) {
+    let scale = match (clock, scale_of(clock)) {
         (CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_REALTIME_COARSE, _) | (_, None) => {
-            return FORWARD;
+            return Err(Forward);
         }
         (_, Some(scale)) => scale,
     };
-    if request == 0 {
-        return error(EFAULT);
-    }
-    // SAFETY: the argument is a `timespec`.
-    let request = unsafe { *(request as *const Stamp) };
+    let Some(request) = request.get() else { return Err(Failed(EFAULT)) };
     if !is_valid(request) {
-        return error(EINVAL);
+        return Err(Failed(EINVAL));
     }
-    let is_absolute = flags as i32 & libc::TIMER_ABSTIME != 0;
+    let is_absolute = flags & libc::TIMER_ABSTIME != 0;
     let deadline = if is_absolute {
-        engine.model.time.until(scale, request)
+        handle.model().time.until(scale, request)
     } else {
-        engine.deadline_in(request.span())
+        handle.deadline_in(request.span())
     };
-    if deadline.at <= engine.model.time.now {
-        return give_way(engine);
+    if deadline.at <= handle.model().now() {
+        return give_way(handle);
     }
-    if engine.sleep(deadline) {
-        return 0;
+    if handle.sleep(deadline) {
+        return Ok(0);
     }
     if !is_absolute {
-        // SAFETY: the argument is null or a `timespec`.
-        unsafe { give(remainder, engine.model.time.left(deadline).min(request)) };
+        remainder.put(handle.model().time.left(deadline).min(request));
     }
-    engine.interrupted(false)
+    typed(interrupted(handle, false))
 }
 
 #[inline(never)]
-pub fn give_way(engine: &mut Engine) -> isize {
-    engine.threads.hosts[engine.model.current].has_yielded = true;
-    engine.turn(Turn::Yield);
-    0
+pub fn give_way(handle: &mut Handle) -> Reply {
+    let id = handle.model().current;
+    handle.threads[id].has_yielded = true;
+    handle.turn(Turn::Yield);
+    Ok(0)
 }

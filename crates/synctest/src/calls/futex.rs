@@ -2,7 +2,12 @@
 
 use super::waiting::is_valid;
 use super::{FORWARD, RESTART};
-use crate::engine::{Engine, waiters};
+use crate::calls::waiting::has_expired;
+use crate::calls::waiting::interrupted;
+use crate::engine::running::holding;
+use crate::engine::running::wait_on;
+use crate::engine::running::wake_on;
+use crate::engine::{Handle, carrier::waiters};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
@@ -29,16 +34,16 @@ fn is_private(operation: usize) -> bool {
 ///
 /// # Safety
 /// The call is sound with these arguments.
-pub unsafe fn take_over(engine: &mut Engine, args: &Args) -> isize {
+pub unsafe fn take_over(engine: &mut Handle, args: &Args) -> isize {
     let &[address, operation, value, timeout, ..] = args;
     let clock = if operation as i32 & FUTEX_CLOCK_REALTIME == 0 {
         libc::CLOCK_MONOTONIC
     } else {
         libc::CLOCK_REALTIME
     };
-    let hold = engine.world.has_libc_threads.then_some(Hold::Helper);
+    let hold = engine.world.outside.has_libc_threads.then_some(Hold::Helper);
     // SAFETY: the caller's promise; a wait's timeout is null or a `timespec`.
-    engine.holding(hold, |engine| unsafe {
+    holding(engine, hold, |engine| unsafe {
         match super::given::<Stamp>(if command(operation) == FUTEX_WAIT_BITSET {
             timeout
         } else {
@@ -67,7 +72,7 @@ pub unsafe fn take_over(engine: &mut Engine, args: &Args) -> isize {
 /// # Safety
 /// The call is sound with these arguments.
 #[inline(never)]
-pub unsafe extern "C" fn futex(engine: &mut Engine, args: &Args, is_unseen: bool) -> isize {
+pub unsafe extern "C" fn futex(engine: &mut Handle, args: &Args, is_unseen: bool) -> isize {
     let &[address, operation, value, _, _, mask] = args;
     if address == 0 || address & 3 != 0 {
         return FORWARD;
@@ -89,8 +94,7 @@ pub unsafe extern "C" fn futex(engine: &mut Engine, args: &Args, is_unseen: bool
                     value,
                     if command == FUTEX_WAKE { !0 } else { mask as u32 },
                 );
-                engine.give_way_after_spin();
-                engine.offer_switch();
+                engine.after_wake();
                 woken
             }
             _ => rare_command(engine, args),
@@ -99,7 +103,7 @@ pub unsafe extern "C" fn futex(engine: &mut Engine, args: &Args, is_unseen: bool
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn deadline(engine: &mut Engine, operation: usize, timeout: usize) -> Option<Deadline> {
+unsafe fn deadline(engine: &mut Handle, operation: usize, timeout: usize) -> Option<Deadline> {
     if timeout == 0 {
         return Some(Deadline::NONE);
     }
@@ -121,7 +125,7 @@ unsafe fn deadline(engine: &mut Engine, operation: usize, timeout: usize) -> Opt
 
 #[inline(never)]
 unsafe fn wait(
-    engine: &mut Engine,
+    engine: &mut Handle,
     &[address, operation, expected, timeout, ..]: &Args,
     mask: u32,
     is_unseen: bool,
@@ -130,33 +134,33 @@ unsafe fn wait(
     let (word, deadline) =
         unsafe { (&*(address as *const AtomicU32), deadline(engine, operation, timeout)) };
     let Some(mut deadline) = deadline else { return error(EINVAL) };
-    if engine.has_expired(&mut deadline) {
+    if has_expired(engine, &mut deadline) {
         let errno = if word.load(SeqCst) == expected as u32 { ETIMEDOUT } else { EAGAIN };
         engine.turn(Turn::Poll);
         return error(errno);
     }
     let block = Block { mask, ..Block::new(Wait::Futex, Key(address as u64), deadline) };
-    match engine.wait_on(&block.rechecked(is_unseen || !is_private(operation)), || {
+    match wait_on(engine, &block.rechecked(is_unseen || !is_private(operation)), || {
         word.load(SeqCst) == expected as u32
     }) {
         None => error(EAGAIN),
         Some(Waker::Deadline) => error(ETIMEDOUT),
         // An absolute deadline means nothing outside the bubble, so the caller works it out again.
         Some(Waker::Signal) if engine.is_evicting() => 0,
-        Some(Waker::Signal) => engine.interrupted(deadline.at == NEVER),
+        Some(Waker::Signal) => interrupted(engine, deadline.at == NEVER),
         Some(_) => 0,
     }
 }
 
 /// The kernel wakes one waiter even when it is asked for none.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn wake(engine: &mut Engine, address: usize, operation: usize, most: usize, mask: u32) -> isize {
+fn wake(engine: &mut Handle, address: usize, operation: usize, most: usize, mask: u32) -> isize {
     let most = if most as i32 > 0 { most as u32 } else { 1 };
     let operation = operation as i32 & FUTEX_PRIVATE_FLAG | FUTEX_WAKE_BITSET;
     // SAFETY: the kernel uses the address only as a key.
     let in_kernel =
         |most: u32| unsafe { raw!(SYS_futex, address, operation, most, 0, 0, mask) }.max(0) as u32;
-    let mut woken = engine.wake_on(address, mask, most, in_kernel);
+    let mut woken = wake_on(engine, address, mask, most, in_kernel);
     if operation & FUTEX_PRIVATE_FLAG == 0 && woken < most {
         woken += in_kernel(most - woken);
     }
@@ -164,11 +168,11 @@ fn wake(engine: &mut Engine, address: usize, operation: usize, most: usize, mask
 }
 
 #[cold]
-unsafe fn rare_command(engine: &mut Engine, args: &Args) -> isize {
+unsafe fn rare_command(engine: &mut Handle, args: &Args) -> isize {
     let &[address, operation, most, second_most, second, operand] = args;
     // SAFETY: the first argument is an aligned word.
     let word = unsafe { &*(address as *const AtomicU32) };
-    let own_id = engine.threads.hosts[engine.model.current].thread_id as u32;
+    let own_id = engine.threads[engine.model.current].thread_id as u32;
     match command(operation) {
         FUTEX_REQUEUE | FUTEX_CMP_REQUEUE if (most as i32 | second_most as i32) < 0 => {
             error(EINVAL)
@@ -220,7 +224,7 @@ unsafe fn rare_command(engine: &mut Engine, args: &Args) -> isize {
                 return if must_wait() { error(EAGAIN) } else { 0 };
             }
             let block = Block::new(Wait::Futex, Key(address as u64), deadline).rechecked(true);
-            match engine.wait_on(&block, must_wait) {
+            match wait_on(engine, &block, must_wait) {
                 _ if !is_held => 0,
                 Some(Waker::Deadline) => error(ETIMEDOUT),
                 _ => RESTART,

@@ -1,70 +1,55 @@
 //! What each call means in a bubble, once, whichever way it came in.
 //!
-//! A handler takes the arguments of the system call and gives its result, `-errno` on failure. It
-//! is unsafe as that call is: it reads and writes through the program's pointers. `docs/calls.md`
-//! lists them all.
+//! A call's words are [decoded](args) into types where it is dispatched. Its handler takes those and
+//! a [`Handle`], and gives a [`Reply`]. `docs/calls.md` lists them all.
 
-mod clocks;
-mod descriptors;
+pub mod args;
+pub mod clocks;
 mod dispatch;
 mod entropy;
-mod epoll;
-mod fifos;
-mod file_locks;
-mod files;
 pub mod futex;
-mod message_queues;
+pub mod io;
 pub mod number;
-mod pipes;
-mod polling;
 mod processes;
 pub mod pthread;
-mod signals;
-mod sockets;
-mod splice;
-mod timers;
-mod transfer;
+mod reply;
+pub mod signals;
+pub mod timers;
+mod untyped;
 mod waiting;
 
-pub use clocks::sleep;
-pub use descriptors::forget as forget_descriptor;
 pub use dispatch::dispatch;
-pub use fifos::open as open_fifo;
-pub use files::change as change_file;
-pub use signals::send_to_thread;
-pub use timers::is_virtual_timer;
+pub use reply::{Reply, Stop};
+pub use untyped::{FORWARD, RESTART, give, given, in_bubble, typed, untyped};
 
-use crate::engine::{CANCELLED, Engine, enter, exit_thread, leave};
+use crate::engine::threads::CANCELLED;
+use crate::engine::{Handle, enter, exit_thread, leave};
 use crate::sys::arch::Args;
 
-/// The call is to be made for real, outside the engine.
-pub const FORWARD: isize = isize::MIN;
-/// The call is to be made again, once the thread has left the engine.
-pub const RESTART: isize = isize::MIN + 1;
-
-/// Runs a handler inside the engine. Outside a bubble the result is [`FORWARD`].
+/// Runs a handler inside the engine, again for as long as it says to restart. Outside a bubble the
+/// reply is to forward the call.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn in_bubble(
+pub fn serve(
     mut is_cancellation_point: bool,
-    mut handler: impl FnMut(&mut Engine) -> isize,
-) -> isize {
+    mut handler: impl FnMut(&mut Handle) -> Reply,
+) -> Reply {
     loop {
-        let Some(engine) = enter() else { return FORWARD };
-        if engine.threads.cancellations != 0
-            && is_cancellation_point
-            && engine.threads.take_cancellation(engine.model.current, true)
-        {
-            leave(engine);
-            exit_thread(CANCELLED);
+        let Some(mut handle) = enter() else { return Err(Stop::Forward) };
+        if handle.threads.cancellations != 0 && is_cancellation_point {
+            let id = handle.model.current;
+            if handle.threads.take_cancellation(id, true) {
+                leave(handle);
+                // SAFETY: the program has cancelled the thread, and made a call that acts on that.
+                unsafe { exit_thread(CANCELLED) };
+            }
         }
-        let result = handler(engine);
-        let is_cancelled =
-            engine.threads.cancellations != 0 && result == RESTART && engine.was_cancelled();
-        leave(engine);
-        if result != RESTART {
-            return result;
+        let reply = handler(&mut handle);
+        if !matches!(reply, Err(Stop::Restart)) {
+            leave(handle);
+            return reply;
         }
-        is_cancellation_point |= is_cancelled;
+        is_cancellation_point |= waiting::was_cancelled(&handle);
+        leave(handle);
     }
 }
 
@@ -73,29 +58,7 @@ pub fn in_bubble(
 /// # Safety
 /// The call is sound with these arguments.
 #[inline]
-pub unsafe fn call(number: i64, args: &Args, is_cancellation_point: bool) -> isize {
+pub unsafe fn call(number: i64, args: &Args, is_cancellation_point: bool) -> Reply {
     // SAFETY: the caller's promise.
-    in_bubble(is_cancellation_point, |engine| unsafe { dispatch(engine, number, args) })
-}
-
-/// The value that the program passed by pointer, if it passed one.
-///
-/// # Safety
-/// `address` is null or points to a `T`.
-#[inline(always)]
-unsafe fn given<T: Copy>(address: usize) -> Option<T> {
-    // SAFETY: the caller's promise.
-    if address == 0 { None } else { Some(unsafe { (address as *const T).read_unaligned() }) }
-}
-
-/// Gives the program a result, if it asked for one.
-///
-/// # Safety
-/// `address` is null or points to room for a `T`.
-#[inline(always)]
-unsafe fn give<T>(address: usize, value: T) {
-    if address != 0 {
-        // SAFETY: the caller's promise.
-        unsafe { (address as *mut T).write_unaligned(value) };
-    }
+    serve(is_cancellation_point, |handle| unsafe { dispatch(handle, number, args) })
 }

@@ -1,7 +1,9 @@
 //! Child processes: clone(2) and wait(2).
 
 use super::given;
-use crate::engine::{Engine, in_forked_child};
+use crate::calls::waiting::interrupted;
+use crate::engine::running::holding;
+use crate::engine::{Handle, in_forked_child};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, Turn};
 use crate::report::Cause;
@@ -9,7 +11,7 @@ use crate::sys::arch::{Args, syscall};
 use crate::sys::kernel::{error, zeroed};
 
 /// A fork that did not go through libc, whose handlers would have dealt with it.
-pub unsafe fn fork(engine: &mut Engine, number: i64, args: &Args) -> isize {
+pub unsafe fn fork(engine: &mut Handle, number: i64, args: &Args) -> isize {
     let flags =
         // SAFETY: the arguments of `clone3` start with its flags.
         if number == libc::SYS_clone3 { unsafe { given(args[0]) }.unwrap_or(0) } else { args[0] };
@@ -23,14 +25,15 @@ pub unsafe fn fork(engine: &mut Engine, number: i64, args: &Args) -> isize {
     // SAFETY: the caller's promise, and the child has memory of its own.
     let child = unsafe { syscall(number, args) };
     match child {
-        0 => in_forked_child(),
-        _ => engine.world.children.adopt(child as i32),
+        // SAFETY: this is the child's one thread.
+        0 => unsafe { in_forked_child() },
+        _ => engine.world.outside.children.adopt(child as i32),
     }
     child
 }
 
 /// `wait4` and `waitid`.
-pub unsafe fn wait(engine: &mut Engine, number: i64, args: &Args) -> isize {
+pub unsafe fn wait(engine: &mut Handle, number: i64, args: &Args) -> isize {
     // SAFETY: the structure is plain data.
     let mut own_info: libc::siginfo_t = unsafe { zeroed() };
     let mut args = *args;
@@ -56,16 +59,16 @@ pub unsafe fn wait(engine: &mut Engine, number: i64, args: &Args) -> isize {
     let mut result = attempt();
     if result.is_none() {
         if child > 0 {
-            engine.world.children.adopt(child)
+            engine.world.outside.children.adopt(child)
         } else {
-            engine.world.children.discover()
+            engine.world.outside.children.discover()
         }
         if !may_block {
             engine.turn(Turn::Poll);
             return 0;
         }
         let block = Block::new(Wait::Child, Key::NONE, Deadline::NONE).rechecked(true);
-        let waker = engine.holding(Some(Hold::Child(child)), |engine| {
+        let waker = holding(engine, Some(Hold::Child(child)), |engine| {
             engine.block_until(&block, |_| {
                 result = attempt();
                 result.is_some()
@@ -73,9 +76,34 @@ pub unsafe fn wait(engine: &mut Engine, number: i64, args: &Args) -> isize {
         });
         // The signal may be this very child's, which the kernel would report first.
         if waker == Some(Waker::Signal) {
-            return attempt().unwrap_or_else(|| engine.interrupted(true));
+            return attempt().unwrap_or_else(|| interrupted(engine, true));
         }
     }
     engine.world.descriptors.touch();
     result.unwrap_or(0)
+}
+
+/// `None` if the call is not of this family.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[allow(non_upper_case_globals, unused_variables)]
+pub unsafe fn dispatch(
+    engine: &mut Handle,
+    number: i64,
+    args: &Args,
+) -> Option<crate::calls::Reply> {
+    use crate::calls::number::*;
+    use crate::sys::kernel::args;
+    let [a, b, c, ..] = *args;
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        match number {
+            SYS_wait4 | SYS_waitid => self::wait(engine, number, args),
+            SYS_fork | SYS_vfork => self::fork(engine, SYS_clone, &args!(SIGCHLD)),
+            SYS_clone | SYS_clone3 => self::fork(engine, number, args),
+            _ => return None,
+        }
+    };
+    Some(crate::calls::typed(result))
 }

@@ -1,18 +1,20 @@
 //! Signals, as each thread would see them if the kernel ran it: signal(7).
 
-use super::polling::{with_mask, with_timeout};
-use super::{FORWARD, descriptors, give, given};
-use crate::engine::Engine;
-use crate::engine::world::{Kind, signal_info};
+use super::io::polling::{with_mask, with_timeout};
+use super::{FORWARD, give, given, io::descriptors};
+use crate::calls::waiting::interrupted;
+use crate::engine::Handle;
+use crate::engine::io::Kind;
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Id, Key, Stamp, State, Turn};
 use crate::sys::actions::{self, Action, LAST_SIGNAL};
 use crate::sys::arch::Args;
+use crate::sys::kernel::signal_info;
 use crate::sys::kernel::{self, error, raw, zeroed};
 use libc::{EINVAL, siginfo_t};
 
 /// `rt_sigprocmask`.
-pub unsafe fn change_mask(engine: &mut Engine, &[how, set, old_set, size, ..]: &Args) -> isize {
+pub unsafe fn change_mask(engine: &mut Handle, &[how, set, old_set, size, ..]: &Args) -> isize {
     let own = &engine.world.signals.threads[engine.model.current];
     // What is blocked while a handler runs is left to the kernel, which `siglongjmp` talks to.
     let for_handlers =
@@ -28,7 +30,7 @@ pub unsafe fn change_mask(engine: &mut Engine, &[how, set, old_set, size, ..]: &
             (libc::SIG_SETMASK, Some(set)) => set,
             _ => return error(EINVAL),
         };
-        engine.world.signals.set_mask(&engine.model, new);
+        engine.signals().set_own_mask(new);
         give(old_set, old | for_handlers);
     }
     0
@@ -50,7 +52,7 @@ pub unsafe fn change_action(&[signal, new, old, ..]: &Args) -> isize {
 }
 
 /// `rt_sigpending`.
-pub unsafe fn pending(engine: &mut Engine, set: usize) -> isize {
+pub unsafe fn pending(engine: &mut Handle, set: usize) -> isize {
     let (signals, id, mut in_kernel) = (&engine.world.signals, engine.model.current, 0_u64);
     // SAFETY: both are signal sets.
     unsafe {
@@ -61,13 +63,14 @@ pub unsafe fn pending(engine: &mut Engine, set: usize) -> isize {
 }
 
 /// `rt_sigtimedwait`.
-pub unsafe fn take(engine: &mut Engine, &[set, details, timeout, ..]: &Args) -> isize {
+pub unsafe fn take(engine: &mut Handle, &[set, details, timeout, ..]: &Args) -> isize {
     // SAFETY: the arguments are null, or a signal set and a `timespec`.
     let (Some(set), mut timeout) = (unsafe { (given::<u64>(set), given(timeout)) }) else {
         return error(libc::EFAULT);
     };
     let id = engine.model.current;
-    let attempt = |engine: &mut Engine| {
+    let attempt = |engine: &mut Handle| {
+        let engine = &mut **engine;
         engine.world.signals.collect(&mut engine.model);
         // SAFETY: the call fills the structure, which is plain data, and does not wait.
         engine.world.signals.take(id, set).or_else(|| unsafe {
@@ -97,25 +100,26 @@ pub unsafe fn take(engine: &mut Engine, &[set, details, timeout, ..]: &Args) -> 
                 unsafe { give(details, info) };
                 info.si_signo as isize
             }
-            None if waker == Some(Waker::Signal) => engine.interrupted(false),
+            None if waker == Some(Waker::Signal) => interrupted(engine, false),
             None => error(libc::EAGAIN),
         }
     })
 }
 
 /// `rt_sigsuspend`, and `pause` if there is no mask.
-pub unsafe fn suspend(engine: &mut Engine, mask: usize) -> isize {
-    let wait = |engine: &mut Engine| {
+pub unsafe fn suspend(engine: &mut Handle, mask: usize) -> isize {
+    let wait = |engine: &mut Handle| {
         engine.block(&Block::new(Wait::Signal, Key::NONE, Deadline::NONE));
-        engine.interrupted(false)
+        interrupted(engine, false)
     };
     // SAFETY: the caller's promise.
     unsafe { with_mask(engine, mask, wait) }
 }
 
 /// `sigaltstack`. The kernel keeps the carrier's, and is told of this one only for a delivery.
-pub unsafe fn alternate_stack(engine: &mut Engine, &[new, old, ..]: &Args) -> isize {
-    let own = &mut engine.world.signals.threads[engine.model.current].alternate_stack;
+pub unsafe fn alternate_stack(engine: &mut Handle, &[new, old, ..]: &Args) -> isize {
+    let id = engine.model.current;
+    let own = &mut engine.world.signals.threads[id].alternate_stack;
     let mut current = *own;
     let is_on_it =
         (&raw const current as usize).wrapping_sub(current.ss_sp as usize) < current.ss_size;
@@ -139,24 +143,25 @@ pub unsafe fn alternate_stack(engine: &mut Engine, &[new, old, ..]: &Args) -> is
     0
 }
 
-fn post(engine: &mut Engine, target: Option<Id>, info: siginfo_t) -> isize {
+fn post(engine: &mut Handle, target: Option<Id>, info: siginfo_t) -> isize {
     if !(0..=LAST_SIGNAL).contains(&info.si_signo) {
         return error(EINVAL);
     }
     if info.si_signo != 0 && target.is_none_or(|id| engine.model.threads[id].state != State::Ended)
     {
         engine.world.descriptors.touch();
+        let engine = &mut **engine;
         engine.world.signals.post(&mut engine.model, target, info);
     }
     0
 }
 
-pub fn send_to_thread(engine: &mut Engine, id: Id, signal: i32, code: i32, value: usize) -> isize {
+pub fn send_to_thread(engine: &mut Handle, id: Id, signal: i32, code: i32, value: usize) -> isize {
     post(engine, Some(id), signal_info(signal, code, value))
 }
 
 /// `kill`, `tkill`, `tgkill` and their forms with details. Only signals to the bubble itself differ.
-pub unsafe fn send(engine: &mut Engine, number: i64, &[a, b, c, d, ..]: &Args) -> isize {
+pub unsafe fn send(engine: &mut Handle, number: i64, &[a, b, c, d, ..]: &Args) -> isize {
     let own = kernel::process_id() as usize;
     let (process, thread, signal, details) = match number {
         libc::SYS_kill => (a, None, b, 0),
@@ -165,9 +170,9 @@ pub unsafe fn send(engine: &mut Engine, number: i64, &[a, b, c, d, ..]: &Args) -
         libc::SYS_tgkill => (a, Some(b), c, 0),
         _ => (a, Some(b), c, d),
     };
-    let target = thread.map(|thread| engine.find_by_thread_id(thread as i32));
+    let target = thread.map(|thread| engine.threads().find_by_thread_id(thread as i32));
     if process as i32 != own as i32 || target == Some(None) {
-        engine.world.heard = true;
+        engine.world.outside.heard = true;
         return FORWARD;
     }
     let code = if thread.is_some() { libc::SI_TKILL } else { libc::SI_USER };
@@ -178,7 +183,7 @@ pub unsafe fn send(engine: &mut Engine, number: i64, &[a, b, c, d, ..]: &Args) -
 }
 
 /// `signalfd4`.
-pub unsafe fn create_reader(engine: &mut Engine, args: &Args) -> isize {
+pub unsafe fn create_reader(engine: &mut Handle, args: &Args) -> isize {
     engine.world.signals.note_reader();
     if args[0] as i32 == -1 {
         // SAFETY: the caller's promise.
@@ -186,4 +191,43 @@ pub unsafe fn create_reader(engine: &mut Engine, args: &Args) -> isize {
     } else {
         FORWARD
     }
+}
+
+/// `None` if the call is not of this family.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[allow(non_upper_case_globals, unused_variables)]
+pub unsafe fn dispatch(
+    engine: &mut Handle,
+    number: i64,
+    args: &Args,
+) -> Option<crate::calls::Reply> {
+    use crate::calls::number::{
+        SYS_kill, SYS_pause, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask,
+        SYS_rt_sigqueueinfo, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_rt_tgsigqueueinfo,
+        SYS_sigaltstack, SYS_signalfd, SYS_signalfd4, SYS_tgkill, SYS_tkill,
+    };
+    use crate::sys::kernel::args;
+    let [a, b, c, ..] = *args;
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        match number {
+            SYS_signalfd => create_reader(engine, &args!(a, b, c)),
+            SYS_signalfd4 => create_reader(engine, args),
+            SYS_rt_sigprocmask => change_mask(engine, args),
+            SYS_rt_sigaction => change_action(args),
+            SYS_rt_sigpending => pending(engine, a),
+            SYS_rt_sigtimedwait => take(engine, args),
+            SYS_rt_sigsuspend => suspend(engine, a),
+            SYS_pause => suspend(engine, 0),
+            SYS_sigaltstack => alternate_stack(engine, args),
+            SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
+                send(engine, number, args)
+            }
+
+            _ => return None,
+        }
+    };
+    Some(crate::calls::typed(result))
 }

@@ -3,8 +3,10 @@
 use super::clocks::{from_timeval, scale_of, to_timeval};
 use super::waiting::is_valid;
 use super::{FORWARD, RESTART, give, given, in_bubble};
-use crate::engine::world::{Alarm, Bell, Kind};
-use crate::engine::{Engine, Routine};
+use crate::engine::alarms::{Alarm, Bell};
+use crate::engine::io::Kind;
+use crate::engine::life::spawn;
+use crate::engine::{Handle, threads::Routine};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, SECOND, Scale, Stamp};
 use crate::sys::arch::{Args, syscall};
@@ -19,7 +21,7 @@ const FIRST_TIMER: i32 = 0x7000_0000;
 const INTERVAL_TIMER: Bell =
     Bell::Signal { signal: libc::SIGALRM, code: libc::SI_KERNEL, value: 0, target: None };
 
-fn setting_of(engine: &mut Engine, id: u32) -> Setting {
+fn setting_of(engine: &mut Handle, id: u32) -> Setting {
     let mut alarm = engine.world.alarms[id];
     alarm.catch_up(engine.deadline_in(0).at);
     let left = if alarm.deadline.at == NEVER {
@@ -31,7 +33,7 @@ fn setting_of(engine: &mut Engine, id: u32) -> Setting {
 }
 
 /// Gives the old setting, or `None` if the new one is invalid.
-fn set(engine: &mut Engine, id: u32, flags: usize, [interval, value]: Setting) -> Option<Setting> {
+fn set(engine: &mut Handle, id: u32, flags: usize, [interval, value]: Setting) -> Option<Setting> {
     let old = (is_valid(interval) && is_valid(value)).then(|| setting_of(engine, id))?;
     let deadline = match value {
         Stamp { seconds: 0, nanos: 0 } => Deadline::NONE,
@@ -41,11 +43,11 @@ fn set(engine: &mut Engine, id: u32, flags: usize, [interval, value]: Setting) -
         _ => engine.deadline_in(value.span()),
     };
     engine.world.descriptors.touch();
-    engine.world.set_alarm(&mut engine.model, id, deadline, interval.span());
+    engine.alarms().set(id, deadline, interval.span());
     Some(old)
 }
 
-unsafe fn set_from(engine: &mut Engine, id: u32, &[_, flags, new, old, ..]: &Args) -> isize {
+unsafe fn set_from(engine: &mut Handle, id: u32, &[_, flags, new, old, ..]: &Args) -> isize {
     // SAFETY: both are null or an `itimerspec`.
     unsafe {
         let Some(new) = given(new) else { return error(EFAULT) };
@@ -56,7 +58,7 @@ unsafe fn set_from(engine: &mut Engine, id: u32, &[_, flags, new, old, ..]: &Arg
     }
 }
 
-pub unsafe fn create_descriptor(engine: &mut Engine, args: &Args) -> isize {
+pub unsafe fn create_descriptor(engine: &mut Handle, args: &Args) -> isize {
     // SAFETY: takes no pointers.
     let fd = unsafe { syscall(libc::SYS_timerfd_create, args) };
     if let (0.., Some(scale)) = (fd, scale_of(args[0] as i32)) {
@@ -67,8 +69,8 @@ pub unsafe fn create_descriptor(engine: &mut Engine, args: &Args) -> isize {
     fd
 }
 
-fn alarm_of(engine: &mut Engine, fd: usize) -> Option<u32> {
-    let id = engine.world.endpoint(fd as i32)?;
+fn alarm_of(engine: &mut Handle, fd: usize) -> Option<u32> {
+    let id = engine.endpoint(fd as i32)?;
     if let Kind::Timer(alarm) = engine.world.descriptors.endpoints[id].kind {
         Some(alarm)
     } else {
@@ -76,7 +78,7 @@ fn alarm_of(engine: &mut Engine, fd: usize) -> Option<u32> {
     }
 }
 
-pub unsafe fn set_descriptor(engine: &mut Engine, args: &Args) -> isize {
+pub unsafe fn set_descriptor(engine: &mut Handle, args: &Args) -> isize {
     const BOTH: i32 = libc::TFD_TIMER_ABSTIME | libc::TFD_TIMER_CANCEL_ON_SET;
     let flags = args[1] as i32;
     let Some(id) = alarm_of(engine, args[0]).filter(|_| flags & !BOTH == 0) else { return FORWARD };
@@ -86,7 +88,7 @@ pub unsafe fn set_descriptor(engine: &mut Engine, args: &Args) -> isize {
     unsafe { set_from(engine, id, args) }
 }
 
-pub unsafe fn get_descriptor(engine: &mut Engine, &[fd, setting, ..]: &Args) -> isize {
+pub unsafe fn get_descriptor(engine: &mut Handle, &[fd, setting, ..]: &Args) -> isize {
     let Some(id) = alarm_of(engine, fd).filter(|_| setting != 0) else { return FORWARD };
     // SAFETY: the argument is an `itimerspec`.
     unsafe { give(setting, setting_of(engine, id)) };
@@ -94,9 +96,10 @@ pub unsafe fn get_descriptor(engine: &mut Engine, &[fd, setting, ..]: &Args) -> 
 }
 
 /// Finishes a read of a timerfd, by putting the virtual count in place of the kernel's.
-pub unsafe fn report_expiries(engine: &mut Engine, id: u32, buffer: libc::iovec) -> isize {
+pub unsafe fn report_expiries(engine: &mut Handle, id: u32, buffer: libc::iovec) -> isize {
+    let engine = &mut **engine;
     let alarm = &mut engine.world.alarms[id];
-    alarm.catch_up(engine.model.time.now);
+    alarm.catch_up(engine.model.now());
     let count = std::mem::take(&mut alarm.expiries).to_ne_bytes();
     engine.model.set_alarm(id, alarm.deadline);
     if std::mem::take(&mut alarm.is_cancelled) {
@@ -107,7 +110,7 @@ pub unsafe fn report_expiries(engine: &mut Engine, id: u32, buffer: libc::iovec)
     8
 }
 
-fn the_interval_timer(engine: &mut Engine) -> u32 {
+fn the_interval_timer(engine: &mut Handle) -> u32 {
     let existing = engine
         .world
         .alarms
@@ -119,7 +122,7 @@ fn the_interval_timer(engine: &mut Engine) -> u32 {
 }
 
 /// Gives the seconds that were left, rounded as the kernel does.
-pub fn alarm(engine: &mut Engine, seconds: u32) -> isize {
+pub fn alarm(engine: &mut Handle, seconds: u32) -> isize {
     let id = the_interval_timer(engine);
     let [_, left] =
         set(engine, id, 0, [Stamp::default(), Stamp { seconds: seconds.into(), nanos: 0 }])
@@ -130,7 +133,7 @@ pub fn alarm(engine: &mut Engine, seconds: u32) -> isize {
 
 /// `setitimer` and `getitimer`. The timers that count CPU time stay real.
 pub unsafe fn interval_timer(
-    engine: &mut Engine,
+    engine: &mut Handle,
     number: i64,
     &[which, first, second, ..]: &Args,
 ) -> isize {
@@ -173,7 +176,7 @@ pub fn is_virtual_timer(timer: usize) -> bool {
     (FIRST_TIMER as usize..=i32::MAX as usize).contains(&timer)
 }
 
-pub unsafe fn create(engine: &mut Engine, &[clock, notification, result, ..]: &Args) -> isize {
+pub unsafe fn create(engine: &mut Handle, &[clock, notification, result, ..]: &Args) -> isize {
     let Some(scale) = scale_of(clock as i32) else { return FORWARD };
     let id = engine.world.alarms.insert(Alarm::new(Bell::Silent, scale));
     let timer = FIRST_TIMER + id as i32;
@@ -198,9 +201,10 @@ pub unsafe fn create(engine: &mut Engine, &[clock, notification, result, ..]: &A
         match kind {
             libc::SIGEV_NONE => Some(Bell::Silent),
             libc::SIGEV_SIGNAL => signal_for(None),
-            libc::SIGEV_THREAD_ID => {
-                engine.find_by_thread_id(target as i32).and_then(|thread| signal_for(Some(thread)))
-            }
+            libc::SIGEV_THREAD_ID => engine
+                .threads()
+                .find_by_thread_id(target as i32)
+                .and_then(|thread| signal_for(Some(thread))),
             libc::SIGEV_THREAD => start_detached(engine, notify, id as usize)
                 .then_some(Bell::Thread { routine: target, value, is_deleted: false }),
             _ => None,
@@ -215,10 +219,10 @@ pub unsafe fn create(engine: &mut Engine, &[clock, notification, result, ..]: &A
     0
 }
 
-fn start_detached(engine: &mut Engine, routine: Routine, argument: usize) -> bool {
+fn start_detached(engine: &mut Handle, routine: Routine, argument: usize) -> bool {
     // SAFETY: null attributes are the defaults, and each caller pairs the routine with its argument.
-    unsafe { engine.spawn(std::ptr::null(), routine, argument) }
-        .map(|id| engine.threads.hosts[id].is_detached = true)
+    unsafe { spawn(engine, std::ptr::null(), routine, argument) }
+        .map(|id| engine.threads[id].is_detached = true)
         .is_ok()
 }
 
@@ -241,7 +245,7 @@ unsafe extern "C-unwind" fn notify(id: usize) -> usize {
                 );
             }
             _ => {
-                engine.world.remove_alarm(&mut engine.model, id);
+                engine.alarms().remove(id);
                 return 0;
             }
         }
@@ -251,7 +255,7 @@ unsafe extern "C-unwind" fn notify(id: usize) -> usize {
 }
 
 /// `timer_settime`, `timer_gettime`, `timer_getoverrun` and `timer_delete`.
-pub unsafe fn operate(engine: &mut Engine, number: i64, args: &Args) -> isize {
+pub unsafe fn operate(engine: &mut Handle, number: i64, args: &Args) -> isize {
     if !is_virtual_timer(args[0] as u32 as usize) {
         return FORWARD;
     }
@@ -272,9 +276,45 @@ pub unsafe fn operate(engine: &mut Engine, number: i64, args: &Args) -> isize {
         (libc::SYS_timer_getoverrun, _) => return alarm.overruns as isize,
         (_, Bell::Thread { routine, value, .. }) => {
             engine.world.alarms[id].bell = Bell::Thread { routine, value, is_deleted: true };
-            engine.model.wake(Key::alarm(id), !0, 1, Waker::Thread(engine.model.number()));
+            let waker = Waker::Thread(engine.model.number());
+            engine.model.wake(Key::alarm(id), !0, 1, waker);
         }
-        _ => engine.world.remove_alarm(&mut engine.model, id),
+        _ => engine.alarms().remove(id),
     }
     0
+}
+
+/// `None` if the call is not of this family.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[allow(non_upper_case_globals, unused_variables)]
+pub unsafe fn dispatch(
+    engine: &mut Handle,
+    number: i64,
+    args: &Args,
+) -> Option<crate::calls::Reply> {
+    use crate::calls::number::{
+        SYS_alarm, SYS_getitimer, SYS_setitimer, SYS_timer_create, SYS_timer_delete,
+        SYS_timer_getoverrun, SYS_timer_gettime, SYS_timer_settime, SYS_timerfd_create,
+        SYS_timerfd_gettime, SYS_timerfd_settime,
+    };
+    let [a, b, c, ..] = *args;
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        match number {
+            SYS_timerfd_create => create_descriptor(engine, args),
+            SYS_timerfd_settime => set_descriptor(engine, args),
+            SYS_timerfd_gettime => get_descriptor(engine, args),
+            SYS_alarm => alarm(engine, a as u32),
+            SYS_setitimer | SYS_getitimer => interval_timer(engine, number, args),
+            SYS_timer_create => create(engine, args),
+            SYS_timer_settime | SYS_timer_gettime | SYS_timer_getoverrun | SYS_timer_delete => {
+                operate(engine, number, args)
+            }
+
+            _ => return None,
+        }
+    };
+    Some(crate::calls::typed(result))
 }

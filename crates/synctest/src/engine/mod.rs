@@ -1,38 +1,46 @@
 //! Runs bubbles: the model, driven by real stacks, descriptors, signals and time.
 //!
 //! One kernel thread, the *carrier*, runs all the threads of a bubble. A call from the program
-//! [`enter`]s the engine, which may switch to other threads before it returns, and [`leave`]s it.
+//! [`enter`]s the engine and gets a [`Handle`], through which it may switch to other threads before
+//! it [`leave`]s.
+//!
+//! Each module uses only those that are listed before it.
 
-mod block;
+// The parts. Each owns its state, and none can switch threads.
+mod part;
+
 mod busy;
-mod carrier;
-mod caught;
-mod counter;
-mod family;
-mod gate;
-mod lifecycle;
-mod nested;
-mod probe;
-mod process;
-mod real_time;
-mod sharing;
-mod state;
-mod stretch;
-mod survey;
-mod threads;
-pub mod waiters;
-mod watchdog;
-pub mod world;
 
-pub use carrier::{Blocked, Carrier};
-pub use counter::read_real as read_real_counter;
-pub use family::start_outside;
-pub use gate::{
-    Place, elapsed, enter, leave, leave_at_once, place, set_system_time, wait, with_engine,
+pub mod carrier;
+
+pub mod threads;
+
+pub mod signals;
+
+pub mod io;
+
+pub mod alarms;
+
+pub mod outside;
+
+// The parts together, and the handle.
+mod core;
+
+// What is done through a handle.
+pub mod running;
+
+pub mod life;
+
+pub use self::core::{Handle, Process};
+pub use busy::read_real_counter;
+pub use carrier::Carrier;
+pub use io::protect;
+pub use life::bubble::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise};
+pub use life::gate::{
+    Place, elapsed, enter, exit_thread, leave, leave_at_once, place, set_system_time, wait,
+    with_engine,
 };
-pub use lifecycle::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise};
-pub use process::{IDENTIFY, identity, in_forked_child, is_first_copy, prepare, without_traps};
-pub use state::{Engine, Process};
-pub use threads::{CANCELLED, Routine, exit_thread};
-pub use watchdog::{LOCK_LIMIT, POKE_CODE, UNSEEN_LIMIT, give_up};
-pub use world::protect;
+pub use life::process::{
+    IDENTIFY, identity, in_forked_child, is_first_copy, prepare, without_traps,
+};
+pub use part::Part;

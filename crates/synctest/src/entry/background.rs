@@ -12,8 +12,8 @@ fn submit(real: impl FnOnce() -> isize) -> isize {
 
 fn note_pending() {
     with_engine(|engine| {
-        engine.world.has_libc_threads = true;
-        engine.world.note_poll(Hold::Helper);
+        engine.world.outside.has_libc_threads = true;
+        engine.world.outside.note_poll(Hold::Helper);
     });
 }
 

@@ -1,10 +1,9 @@
 //! `<threads.h>`. glibc builds it on its private copies of the pthread functions, so it is built
 //! here once more on the public ones.
 
-use super::clocks::clock_nanosleep;
+use super::clocks::{clock_nanosleep, sched_yield};
 use super::locks::*;
 use super::replace;
-use super::system_calls::sched_yield;
 use super::threads::*;
 
 /// From an error number to `thrd_success`, `thrd_busy`, `thrd_error`, `thrd_nomem` or `thrd_timedout`.

@@ -1,7 +1,7 @@
 //! Clock readings, sleeps and timers whose libc form is more than a system call.
 
-use super::{call, is_in_bubble, or_real, replace, with_errno};
-use crate::calls::{self, FORWARD};
+use super::{is_in_bubble, or_real, replace, system_calls, to_pthread, untyped_call, with_errno};
+use crate::calls::{self, FORWARD, args::decode, serve};
 use crate::engine::{enter, leave};
 use crate::model::{Scale, Stamp};
 use crate::sys::next::next;
@@ -11,7 +11,7 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 /// The vDSO reads the CPU's counter, which may still trap after this thread's last bubble.
 #[inline(always)]
 fn before_real_clock() {
-    if tls::slots().traps_counter && !is_in_bubble() {
+    if tls::slots().traps_counter.get() && !is_in_bubble() {
         traps::release_counter();
     }
 }
@@ -21,7 +21,7 @@ unsafe fn other_clock(clock: usize, result: usize) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
         or_real!(
-            with_errno(call!(SYS_clock_gettime(clock, result))),
+            with_errno(untyped_call!(SYS_clock_gettime(clock, result))),
             next!(clock_gettime(clock, result) -> isize)
         )
     }
@@ -31,14 +31,14 @@ unsafe fn sleep_for(mut span: Stamp) -> (isize, Stamp) {
     // SAFETY: a `Stamp` is laid out as a `timespec`.
     (
         unsafe {
-            call!(cancellable SYS_clock_nanosleep(CLOCK_MONOTONIC, 0, &raw const span, &raw mut span))
+            untyped_call!(cancellable SYS_clock_nanosleep(CLOCK_MONOTONIC, 0, &raw const span, &raw mut span))
         },
         span,
     )
 }
 
 unsafe fn on_timer(timer: usize, call: impl FnOnce() -> isize) -> isize {
-    match calls::is_virtual_timer(timer) {
+    match calls::timers::is_virtual_timer(timer) {
         true => or_real!(with_errno(call()), with_errno(-libc::EINVAL as isize)),
         false => FORWARD,
     }
@@ -50,7 +50,7 @@ replace! {
             _ if !is_in_bubble() => {}
             // By far the commonest, so it has a path with no choices in it.
             CLOCK_MONOTONIC if result != 0 => {
-                if let Some(engine) = enter() {
+                if let Some(mut engine) = enter() {
                     *(result as *mut Stamp) = engine.read_clock(Scale::Monotonic);
                     leave(engine);
                     return 0;
@@ -62,24 +62,20 @@ replace! {
         real!()
     }
     fn gettimeofday(time, zone) {
-        or_real!(call!(SYS_gettimeofday(time, zone)), {
+        or_real!(untyped_call!(SYS_gettimeofday(time, zone)), {
             before_real_clock();
             real!()
         })
     }
-    fn time(result) { or_real!(call!(SYS_time(result)), real!()) }
+    fn time(result) { or_real!(untyped_call!(SYS_time(result)), real!()) }
     fn timespec_get(result, base) {
-        match if base as i32 == 1 { call!(SYS_clock_gettime(CLOCK_REALTIME, result)) } else { FORWARD } {
+        match if base as i32 == 1 { untyped_call!(SYS_clock_gettime(CLOCK_REALTIME, result)) } else { FORWARD } {
             0 => 1,
             _ => real!(),
         }
     }
     fn clock_nanosleep(clock, flags, request, remainder) {
-        let args = [clock, flags, request, remainder, 0, 0];
-        match calls::in_bubble(true, |engine| calls::sleep(engine, &args)) {
-            FORWARD => real!(),
-            result => -result,
-        }
+        to_pthread!(serve(true, |handle| decode!(calls::clocks::sleep(handle, clock, flags, request, remainder))), real!())
     }
     fn sleep(seconds) {
         match sleep_for(Stamp { seconds: (seconds as u32).into(), nanos: 0 }) {
@@ -92,14 +88,14 @@ replace! {
     fn ualarm(micros, interval) {
         let timeval = |micros: usize| [micros as u32 as i64 / 1_000_000, micros as u32 as i64 % 1_000_000];
         let (new, mut old) = ([timeval(interval), timeval(micros)], [[0_i64; 2]; 2]);
-        match call!(SYS_setitimer(libc::ITIMER_REAL, &raw const new, &raw mut old)) {
+        match untyped_call!(SYS_setitimer(libc::ITIMER_REAL, &raw const new, &raw mut old)) {
             FORWARD => real!(),
             _ => (old[1][0] * 1_000_000 + old[1][1]) as isize,
         }
     }
     fn timer_create(clock, notification, result) {
         let mut timer = 0_i32;
-        match call!(SYS_timer_create(clock, notification, &raw mut timer)) {
+        match untyped_call!(SYS_timer_create(clock, notification, &raw mut timer)) {
             FORWARD => real!(),
             0 => {
                 *(result as *mut usize) = timer as usize;
@@ -108,10 +104,10 @@ replace! {
             failure => with_errno(failure),
         }
     }
-    fn timer_settime(timer, flags, new, old) { or_real!(on_timer(timer, || call!(SYS_timer_settime(timer, flags, new, old))), real!()) }
-    fn timer_gettime(timer, setting) { or_real!(on_timer(timer, || call!(SYS_timer_gettime(timer, setting))), real!()) }
-    fn timer_getoverrun(timer) { or_real!(on_timer(timer, || call!(SYS_timer_getoverrun(timer))), real!()) }
-    fn timer_delete(timer) { or_real!(on_timer(timer, || call!(SYS_timer_delete(timer))), real!()) }
+    fn timer_settime(timer, flags, new, old) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_settime(timer, flags, new, old))), real!()) }
+    fn timer_gettime(timer, setting) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_gettime(timer, setting))), real!()) }
+    fn timer_getoverrun(timer) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_getoverrun(timer))), real!()) }
+    fn timer_delete(timer) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_delete(timer))), real!()) }
 }
 
 /// Sends programs that find the vDSO's clocks themselves to the functions above.
@@ -135,4 +131,17 @@ pub fn redirect_vdso() {
         ("gettimeofday", gettimeofday as *const () as usize),
         ("time", time as *const () as usize),
     ]);
+}
+
+system_calls! {
+    nanosleep(a, b) => cancellable SYS_nanosleep(a, b);
+    sched_yield() => SYS_sched_yield();
+    clock_settime(a, b) => SYS_clock_settime(a, b);
+    settimeofday(a, b) => SYS_settimeofday(a, b);
+    alarm(a) => SYS_alarm(a);
+    setitimer(a, b, c) => SYS_setitimer(a, b, c);
+    getitimer(a, b) => SYS_getitimer(a, b);
+    timerfd_create(a, b) => SYS_timerfd_create(a, b);
+    timerfd_settime(a, b, c, d) => SYS_timerfd_settime(a, b, c, d);
+    timerfd_gettime(a, b) => SYS_timerfd_gettime(a, b);
 }

@@ -3,7 +3,7 @@
 use super::{is_in_bubble, or_real, replace, with_errno};
 use crate::calls::pthread::{Limit, conditions, locks};
 use crate::calls::{FORWARD, in_bubble};
-use crate::engine::{waiters, with_engine};
+use crate::engine::{carrier::waiters, with_engine};
 use crate::model::Turn;
 use crate::sys::next::next;
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT};

@@ -7,8 +7,10 @@
 mod background;
 mod c11;
 mod clocks;
+mod entropy;
 mod exec;
 mod handler;
+mod io;
 #[cfg(target_arch = "aarch64")]
 mod loader;
 mod locks;
@@ -16,7 +18,6 @@ mod processes;
 mod raw;
 mod signals;
 mod stdio;
-mod system_calls;
 mod threads;
 
 use crate::sys::{actions, kernel};
@@ -77,11 +78,11 @@ fn with_errno(result: isize) -> isize {
 
 #[inline(always)]
 fn is_in_bubble() -> bool {
-    crate::sys::tls::slots().bubble != 0
+    crate::sys::tls::bubble() != 0
 }
 
 /// `call!(SYS_name(a, b))` is that system call as the calling thread's bubble has it, or
-/// [`crate::calls::FORWARD`]. With `cancellable` it is a cancellation point.
+/// to be forwarded. With `cancellable` it is a cancellation point.
 macro_rules! call {
     ($number:ident($($arg:expr),*)) => { $crate::entry::call!(@false, $number($($arg),*)) };
     (cancellable $number:ident($($arg:expr),*)) => { $crate::entry::call!(@true, $number($($arg),*)) };
@@ -89,8 +90,61 @@ macro_rules! call {
         if $crate::entry::is_in_bubble() {
             $crate::calls::call($crate::calls::number::$number, &$crate::sys::kernel::args!($($arg),*), $is_cancellable)
         } else {
-            $crate::calls::FORWARD
+            Err($crate::calls::Stop::Forward)
         }
     };
 }
 use call;
+
+/// `to_libc!(reply, real)` is a reply as most of libc gives it: a failure is -1, with `errno` set.
+/// If the call is to be forwarded, it is `real`.
+macro_rules! to_libc {
+    ($reply:expr, $real:expr) => {
+        match $reply {
+            Ok(value) => value as isize,
+            Err($crate::calls::Stop::Failed(errno)) => {
+                $crate::sys::kernel::set_errno(errno);
+                -1
+            }
+            Err(_) => $real,
+        }
+    };
+}
+use to_libc;
+
+/// As [`to_libc!`], for the functions that return the error number, as those of `<pthread.h>` do.
+macro_rules! to_pthread {
+    ($reply:expr, $real:expr) => {
+        match $reply {
+            Ok(value) => value as isize,
+            Err($crate::calls::Stop::Failed(errno)) => errno as isize,
+            Err(_) => $real,
+        }
+    };
+}
+use to_pthread;
+
+macro_rules! untyped_call {
+    ($($call:tt)+) => { $crate::calls::untyped($crate::entry::call!($($call)+)) };
+}
+use untyped_call;
+
+/// Replaces functions that are one system call each:
+/// `name | alias (arguments) => [cancellable] SYS_number(arguments);`
+macro_rules! system_calls {
+    (@each [$($name:ident)+] $args:tt $call:tt) => { $(system_calls!(@one $name $args $call);)+ };
+    (@one $name:ident ($($arg:ident),*) [$($call:tt)+]) => {
+        $crate::entry::replace! {
+            fn $name($($arg),*) {
+                $crate::entry::to_libc!(
+                    $crate::entry::call!($($call)+),
+                    $crate::sys::next::next!($name($($arg),*) -> isize)
+                )
+            }
+        }
+    };
+    ($($($name:ident)|+ ($($arg:ident),*) => $($word:ident)+ ($($value:expr),*);)*) => {
+        $(system_calls!(@each [$($name)+] ($($arg),*) [$($word)+ ($($value),*)]);)*
+    };
+}
+use system_calls;

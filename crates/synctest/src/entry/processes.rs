@@ -1,14 +1,14 @@
 //! Starting child processes, and changing the process's user and group.
 
-use super::{or_real, replace};
+use super::{or_real, replace, system_calls};
 use crate::calls::in_bubble;
 use crate::engine::{with_engine, without_traps};
 use crate::model::ROOT;
 use crate::sys::next::next;
-use crate::sys::{arch, kernel, tls, traps};
+use crate::sys::{arch, kernel, traps};
 
 fn adopt(child: i32) {
-    with_engine(|engine| engine.world.children.adopt(child));
+    with_engine(|engine| engine.world.outside.children.adopt(child));
 }
 
 unsafe fn spawn(result: usize, start: impl FnOnce(*mut i32) -> i32) -> isize {
@@ -24,7 +24,7 @@ unsafe fn spawn(result: usize, start: impl FnOnce(*mut i32) -> i32) -> isize {
 
 /// `system` and `popen` start their child without passing a symbol, and may wait for it.
 fn with_unseen_child(real: impl FnOnce() -> isize) -> isize {
-    let before = |engine: &mut crate::engine::Engine| {
+    let before = |engine: &mut crate::engine::Handle| {
         engine.world.before_child();
         traps::release_counter();
     };
@@ -33,8 +33,8 @@ fn with_unseen_child(real: impl FnOnce() -> isize) -> isize {
     }
     let result = real();
     with_engine(|engine| {
-        engine.world.children.discover();
-        tls::slots().traps_counter = traps::trap_counter();
+        engine.world.outside.children.discover();
+        traps::trap_counter();
     });
     result
 }
@@ -45,7 +45,7 @@ fn as_root(real: impl Fn() -> isize) -> isize {
     let result = in_bubble(false, |engine| {
         // SAFETY: the root is the caller or is stopped, and `errno` is looked up afresh.
         let (result, errno) = unsafe {
-            arch::as_thread(engine.threads.hosts[ROOT].context.thread_pointer, || {
+            arch::as_thread(engine.threads[ROOT].context.thread_pointer, || {
                 (real(), kernel::errno())
             })
         };
@@ -87,4 +87,12 @@ replace! {
     fn setresgid(real, effective, saved) { as_root(|| real!()) }
     fn setgroups(count, groups) { as_root(|| real!()) }
     fn initgroups(user, group) { as_root(|| real!()) }
+}
+
+system_calls! {
+    wait(a) => cancellable SYS_wait4(-1_i32, a);
+    waitpid(a, b, c) => cancellable SYS_wait4(a, b, c);
+    wait3(a, b, c) => cancellable SYS_wait4(-1_i32, a, b, c);
+    wait4(a, b, c, d) => cancellable SYS_wait4(a, b, c, d);
+    waitid(a, b, c, d) => cancellable SYS_waitid(a, b, c, d);
 }

@@ -2,7 +2,7 @@
 
 use super::{is_in_bubble, replace, with_errno};
 use crate::calls::{self, FORWARD, futex};
-use crate::engine::world::note_close;
+use crate::engine::io::note_close;
 use crate::engine::{Carrier, IDENTIFY, identity};
 use crate::sys::arch::Args;
 use crate::sys::next::next;
@@ -14,7 +14,7 @@ pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
         if is_in_bubble() {
-            match calls::call(number, args, false) {
+            match calls::untyped(calls::call(number, args, false)) {
                 FORWARD => Carrier::current()
                     .into_iter()
                     .for_each(|carrier| carrier.forwarded.set((number, *args))),

@@ -1,10 +1,10 @@
 //! The functions of `<signal.h>` whose libc form is more than a system call.
 
-use super::{call, is_in_bubble, or_real, replace, with_errno};
-use crate::calls::{FORWARD, in_bubble, send_to_thread};
-use crate::engine::world::signal_info;
+use super::{is_in_bubble, or_real, replace, system_calls, untyped_call, with_errno};
+use crate::calls::{FORWARD, in_bubble, signals::send_to_thread};
 use crate::sys::actions::{self, Action};
 use crate::sys::kernel::error;
+use crate::sys::kernel::signal_info;
 use crate::sys::{tls, traps};
 
 /// The pthread functions return the error number instead of setting `errno`.
@@ -14,7 +14,7 @@ fn as_errno(result: isize) -> isize {
 
 /// A trap on the counter would kill a thread that has blocked its signal.
 fn before_real_mask() {
-    if tls::slots().traps_counter && !is_in_bubble() {
+    if tls::slots().traps_counter.get() && !is_in_bubble() {
         traps::release_counter();
     }
 }
@@ -22,7 +22,7 @@ fn before_real_mask() {
 unsafe fn send(handle: usize, signal: usize, code: i32, value: usize) -> isize {
     in_bubble(false, |engine| {
         // SAFETY: the program has made this call, and answers for its arguments.
-        unsafe { engine.find(handle as _) }
+        unsafe { engine.threads().find(handle as _) }
             .map_or(FORWARD, |id| send_to_thread(engine, id, signal as i32, code, value))
     })
 }
@@ -65,21 +65,21 @@ replace! {
     }
     fn sigprocmask(how, new, old) {
         before_real_mask();
-        or_real!(with_errno(call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
+        or_real!(with_errno(untyped_call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
     }
     fn pthread_sigmask(how, new, old) {
         before_real_mask();
-        or_real!(as_errno(call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
+        or_real!(as_errno(untyped_call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
     }
     fn raise(signal) { or_real!(with_errno(send(libc::pthread_self() as usize, signal, libc::SI_TKILL, 0)), real!()) }
     fn pthread_kill(handle, signal) { or_real!(as_errno(send(handle, signal, libc::SI_TKILL, 0)), real!()) }
     fn pthread_sigqueue(handle, signal, value) { or_real!(as_errno(send(handle, signal, libc::SI_QUEUE, value)), real!()) }
     fn sigqueue(process, signal, value) {
         let info = crate::engine::with_engine(|_| signal_info(signal as i32, libc::SI_QUEUE, value));
-        or_real!(info.map_or(FORWARD, |info| with_errno(call!(SYS_rt_sigqueueinfo(process, signal, &raw const info)))), real!())
+        or_real!(info.map_or(FORWARD, |info| with_errno(untyped_call!(SYS_rt_sigqueueinfo(process, signal, &raw const info)))), real!())
     }
     fn sigtimedwait(set, details, timeout) {
-        let result = call!(cancellable SYS_rt_sigtimedwait(set, details, timeout));
+        let result = untyped_call!(cancellable SYS_rt_sigtimedwait(set, details, timeout));
         // glibc reports `raise` as `kill`.
         if let Some(details) = (details as *mut libc::siginfo_t).as_mut().filter(|details| result > 0 && details.si_code == libc::SI_TKILL) {
             details.si_code = libc::SI_USER;
@@ -89,7 +89,7 @@ replace! {
     fn sigwaitinfo(set, details) { sigtimedwait(set, details, 0) }
     fn sigwait(set, signal) {
         loop {
-            match call!(cancellable SYS_rt_sigtimedwait(set)) {
+            match untyped_call!(cancellable SYS_rt_sigtimedwait(set)) {
                 FORWARD => return real!(),
                 taken @ 0.. => {
                     *(signal as *mut i32) = taken as i32;
@@ -100,4 +100,14 @@ replace! {
             }
         }
     }
+}
+
+system_calls! {
+    kill(a, b) => SYS_kill(a, b);
+    tgkill(a, b, c) => SYS_tgkill(a, b, c);
+    pause() => cancellable SYS_pause();
+    sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);
+    sigpending(a) => SYS_rt_sigpending(a);
+    sigaltstack(a, b) => SYS_sigaltstack(a, b);
+    signalfd(a, b, c) => SYS_signalfd4(a, b, 8, c);
 }

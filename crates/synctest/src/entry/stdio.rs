@@ -1,12 +1,13 @@
 //! The functions of `<stdio.h>` that open, flush and close a stream, all past libc's symbols.
 
 use super::{is_in_bubble, replace, with_errno};
+use crate::engine::io::note_close;
 use crate::engine::with_engine;
-use crate::engine::world::note_close;
 
 /// Called before libc closes `fd` by a route of its own.
 fn before_close(fd: i32) {
-    if fd >= 0 && with_engine(|engine| crate::calls::forget_descriptor(engine, fd)).is_none() {
+    if fd >= 0 && with_engine(|engine| crate::calls::io::descriptors::forget(engine, fd)).is_none()
+    {
         note_close(fd);
     }
 }
@@ -31,7 +32,7 @@ unsafe fn before_flush(stream: usize) {
     {
         // SAFETY: as above.
         let fd = unsafe { libc::fileno(stream as *mut _) };
-        with_engine(|engine| crate::calls::change_file(engine, fd));
+        with_engine(|engine| crate::calls::io::files::change(engine, fd));
     }
 }
 

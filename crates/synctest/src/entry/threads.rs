@@ -1,9 +1,11 @@
 //! The thread functions of `<pthread.h>`.
 
-use super::{is_in_bubble, or_real, replace};
+use super::{is_in_bubble, or_real, replace, system_calls, untyped_call};
 use crate::calls::pthread::{Limit, threads};
 use crate::calls::{FORWARD, in_bubble};
-use crate::engine::{Routine, exit_thread, start_outside, waiters};
+use crate::engine::{
+    carrier::waiters, exit_thread, outside::family::start_outside, threads::Routine,
+};
 use crate::model::ROOT;
 use crate::sys::destructors;
 use std::ffi::CStr;
@@ -52,7 +54,7 @@ replace! {
         let is_cut = is_in_bubble() && short.len() == threads::LONGEST_NAME && handle as libc::pthread_t == libc::pthread_self();
         let thread = is_cut.then(std::thread::current);
         let whole = thread.as_ref().and_then(|thread| thread.name()).map(str::as_bytes).filter(|whole| whole.starts_with(short));
-        let result = in_bubble(false, |engine| match engine.find(handle as _) {
+        let result = in_bubble(false, |engine| match engine.threads().find(handle as _) {
             Some(id) if id != ROOT && short.len() <= threads::LONGEST_NAME => {
                 threads::set_name(engine, id, whole.unwrap_or(short));
                 0
@@ -62,14 +64,39 @@ replace! {
         or_real!(result, real!())
     }
     fn pthread_getname_np(handle, buffer, length) {
-        let result = in_bubble(false, |engine| match engine.find(handle as _) {
+        let result = in_bubble(false, |engine| match engine.threads().find(handle as _) {
             Some(id) if length > threads::LONGEST_NAME => threads::get_name(engine, id, buffer),
             _ => FORWARD,
         });
         or_real!(result, real!())
     }
     fn pthread_setaffinity_np(handle, size, set) {
-        crate::engine::with_engine(|engine| engine.find(handle as _).map(|id| engine.threads.hosts[id].reusable = None));
+        crate::engine::with_engine(|engine| engine.threads().find(handle as _).map(|id| engine.threads[id].reusable = None));
         real!()
     }
+}
+
+system_calls! {
+    gettid() => SYS_gettid();
+    prctl(a, b, c, d, e) => SYS_prctl(a, b, c, d, e);
+    setpriority(a, b, c) => SYS_setpriority(a, b, c);
+    sched_setaffinity(a, b, c) => SYS_sched_setaffinity(a, b, c);
+}
+
+/// Zero names the calling thread, if `which` is `PRIO_PROCESS`. In a bubble that means its lender.
+unsafe fn own_thread(which: usize, thread: usize) -> usize {
+    or_real!(
+        if (which as i32, thread as i32) == (0, 0) {
+            // SAFETY: takes no arguments.
+            unsafe { untyped_call!(SYS_gettid()) }
+        } else {
+            FORWARD
+        },
+        thread as isize
+    ) as usize
+}
+
+replace! {
+    fn getpriority(which, who) { crate::sys::next::next!(getpriority(which, own_thread(which, who)) -> isize) }
+    fn sched_getaffinity(thread, size, set) { crate::sys::next::next!(sched_getaffinity(own_thread(0, thread), size, set) -> isize) }
 }

@@ -17,6 +17,13 @@ impl<T> List<T> {
         Self { items: ptr::dangling_mut(), len: 0, capacity: 0 }
     }
 
+    /// A list that takes this many items without allocating.
+    pub fn with_capacity(capacity: u32) -> Self {
+        let mut list = Self::new();
+        list.grow_to(capacity);
+        list
+    }
+
     #[inline(always)]
     pub fn len(&self) -> u32 {
         self.len
@@ -36,7 +43,7 @@ impl<T> List<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, item: T) {
         if self.len == self.capacity {
-            self.grow();
+            self.grow_to(if self.len < 2 { 4 } else { self.len * 2 });
         }
         // SAFETY: `len < capacity`, so the slot is allocated and holds nothing.
         unsafe { self.slot(self.len).write(item) };
@@ -91,8 +98,7 @@ impl<T> List<T> {
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let capacity = (self.capacity * 2).max(4);
+    fn grow_to(&mut self, capacity: u32) {
         let items = private::allocate(Self::layout(capacity)).cast::<T>();
         // SAFETY: the new block is distinct and larger, and the old one is not read again.
         unsafe { ptr::copy_nonoverlapping(self.items, items, self.len as usize) };
@@ -102,7 +108,7 @@ impl<T> List<T> {
 
     fn release(&mut self) {
         if self.capacity != 0 {
-            // SAFETY: `grow` allocated the block with this layout, and both callers forget it.
+            // SAFETY: `grow_to` allocated the block with this layout, and both callers forget it.
             unsafe { private::free(self.items.cast(), Self::layout(self.capacity)) };
         }
     }

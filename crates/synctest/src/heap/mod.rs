@@ -12,5 +12,5 @@ mod slab;
 
 pub use list::List;
 pub use map::{Map, key, scatter};
-pub use private::{leak, ranges, recover_after_fork, reserve};
+pub use private::{leak, recover_after_fork, reserve};
 pub use slab::Slab;

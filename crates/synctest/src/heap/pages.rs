@@ -1,22 +1,12 @@
-//! Where the private heap gets its pages, and a record of them.
+//! Where the private heap gets its pages.
 
-use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// Each mapping is at least twice the last, so a short record holds them all.
+/// Each mapping is at least twice the last, so that there are few.
 const FIRST_MAPPING: usize = 256 << 10;
 
-static MAPPINGS: [[AtomicUsize; 2]; 32] = [const { [const { AtomicUsize::new(0) }; 2] }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
-
-/// The memory that the private heap lies in.
-pub fn ranges() -> impl Iterator<Item = Range<usize>> {
-    MAPPINGS
-        .iter()
-        .take(COUNT.load(SeqCst))
-        .map(|[start, end]| start.load(SeqCst)..end.load(SeqCst))
-}
 
 /// Maps pages and never gives them back: the heap uses them again.
 pub struct Pages;
@@ -33,8 +23,6 @@ unsafe impl dlmalloc::Allocator for Pages {
         if start == libc::MAP_FAILED {
             return (null_mut(), 0, 0);
         }
-        MAPPINGS[count][0].store(start as usize, SeqCst);
-        MAPPINGS[count][1].store(start as usize + size, SeqCst);
         COUNT.store(count + 1, SeqCst);
         (start.cast(), size, 0)
     }

@@ -1,11 +1,10 @@
 //! The private heap: one `dlmalloc` arena behind a spin lock.
 
-use super::pages::{self, Pages};
+use super::pages::Pages;
 use dlmalloc::Dlmalloc;
 use std::alloc::{Layout, handle_alloc_error};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 struct Arena(UnsafeCell<Dlmalloc<Pages>>);
@@ -18,18 +17,15 @@ static LOCKED: AtomicBool = AtomicBool::new(false);
 
 /// In a forked child, starts afresh if the fork caught another thread inside the arena. What the
 /// parent's bubbles allocated is never freed there.
-pub fn recover_after_fork() {
+///
+/// # Safety
+/// The caller is the only thread of the process.
+pub unsafe fn recover_after_fork() {
     if LOCKED.load(Ordering::Acquire) {
-        // SAFETY: the caller is the process's only thread.
+        // SAFETY: the caller's promise.
         unsafe { ARENA.0.get().write(Dlmalloc::new_with_allocator(Pages)) };
         LOCKED.store(false, Ordering::Release);
     }
-}
-
-/// The memory that an allocation may change: the pages, and the arena's own lists.
-pub fn ranges() -> impl Iterator<Item = Range<usize>> {
-    let arena = &raw const ARENA as usize;
-    pages::ranges().chain(std::iter::once(arena..arena + size_of::<Arena>()))
 }
 
 fn with_arena<T>(action: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> T {

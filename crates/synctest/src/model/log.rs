@@ -16,12 +16,16 @@ pub struct Log {
 
 impl Log {
     pub fn restart(&mut self, trace: bool) {
-        if self.capacity == TRACED_EVENTS {
+        if self.is_tracing() {
             self.ring = List::new();
         }
         self.ring.clear();
         self.capacity = if trace { TRACED_EVENTS } else { LAST_EVENTS };
         self.total = 0;
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.capacity == TRACED_EVENTS
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -1,24 +1,27 @@
-//! A bubble as plain data: its clock, timers, threads and the rule for when time moves.
+//! A bubble as plain data: its clock, timers, threads and the rule for when the clock moves.
 //!
 //! Nothing here is unsafe or calls the OS. What the rule must know of the kernel comes in through
 //! [`Surroundings`].
 #![forbid(unsafe_code)]
 
 mod busy;
+mod chooser;
+mod entropy;
+mod footprint;
 mod log;
-mod policy;
 mod queues;
 mod rule;
+mod run_queue;
 mod scheduler;
-mod spin;
 #[cfg(test)]
 mod tests;
 mod time;
 mod timers;
 
-pub use busy::{Busy, Turn};
+pub use busy::{Counted, Turn};
+pub use entropy::Entropy;
+pub use footprint::{Footprint, WORD};
 pub use queues::Key;
-pub use rule::{Step, Surroundings};
+pub use rule::{Passage, Step, Surroundings};
 pub use scheduler::{Block, HIDDEN, Id, Model, ROOT, Recheck, State};
-pub use spin::{LongLoop, ShortLoop, Spin, Verdict};
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};

@@ -1,4 +1,7 @@
-//! What happens when nothing can run. This is the only place that decides to move the clock.
+//! The rule for when the clock moves. No other code changes it.
+//!
+//! The clock [jumps](Model::decide) when no thread can run and nothing else can act first. Otherwise
+//! time can only [pass](Model::pass), at the pace of a busy loop or of real time.
 
 use super::queues::{END, Key};
 use super::scheduler::{Model, thread_slot};
@@ -27,23 +30,50 @@ pub trait Surroundings {
 
     /// Whether a signal or the like may be waiting to interrupt a thread.
     fn has_signal(&self) -> bool;
+
+    /// The earliest deadline of any other process that shares this clock. The clock stops there too.
+    /// While such a process can run, what it does is [on its way](Self::on_its_way).
+    #[inline(always)]
+    fn deadline_elsewhere(&mut self) -> u64 {
+        NEVER
+    }
 }
 
+/// What the engine is to do next.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
-    /// A thread can run.
+    /// Run a thread.
     Run,
     /// Wait in real time, with the clock still.
     Pause(Hold),
-    /// Wait in real time, and let the clock follow.
+    /// Wait in real time, and let that time pass.
     Follow(Hold),
     /// Nothing in the bubble can wake any thread.
     Stuck,
     Fail(Cause),
 }
 
+/// Why time passes without a jump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    /// A turn on the ticking clock.
+    Tick,
+    /// A turn of a loop that is past its allowance.
+    Loop,
+    /// The clock follows real time because of this hold, so the run may not replay.
+    Real(Hold),
+}
+
+/// What stands between the present and a jump.
+enum Obstacle {
+    None,
+    /// The surroundings must be collected again.
+    Stale,
+    Step(Step),
+}
+
 impl Model {
-    /// Takes the first step of the rule that applies.
+    /// Called when no thread can run. Jumps as often as it may, and says what is to happen then.
     #[inline(always)]
     pub fn decide(&mut self, surroundings: &mut impl Surroundings) -> Step {
         loop {
@@ -52,70 +82,149 @@ impl Model {
             if self.stirred && !self.has_runnable() && !self.rechecks.is_empty() {
                 self.recheck();
             }
-            if self.has_runnable() {
-                return Step::Run;
-            }
-            if let Some(hold) = surroundings.on_its_way(self) {
-                return Step::Pause(hold);
-            }
-            if surroundings.is_stale() {
-                self.stirred = true;
-                continue;
-            }
-            if self.release_idlers() {
-                return Step::Run;
-            }
-            if let Some(hold) = surroundings.outside(self) {
-                return Step::Follow(hold);
-            }
-            if surroundings.is_stale() {
-                self.stirred = true;
-                continue;
-            }
-            let deadline = self.timers.earliest();
-            if deadline == NEVER {
-                return Step::Stuck;
-            }
-            if matches!(self.clock, Clock::Real) {
-                return Step::Follow(Hold::RealClock);
-            }
-            if let Some(cause) = self.limit_before(deadline) {
-                return Step::Fail(cause);
-            }
-            self.jump(deadline);
-            // Nothing else can have changed, so threads that are now due need no second look.
-            self.fire_due();
-            if self.due_alarms.is_empty() {
-                return Step::Run;
+            let deadline = self.next_deadline(surroundings);
+            match self.obstacle_before(deadline, surroundings) {
+                Obstacle::Step(step) => return step,
+                Obstacle::Stale => self.stirred = true,
+                Obstacle::None => {
+                    self.jump(deadline);
+                    // Only the clock has changed, so the threads that are now due can run at once.
+                    self.fire_due();
+                    if self.has_runnable() && self.due_alarms.is_empty() {
+                        return Step::Run;
+                    }
+                }
             }
         }
     }
 
-    /// Takes the current thread through a whole sleep, if the rule would do nothing but jump to its
-    /// end. That saves the trip through the timers and the run queue. Returns whether it has.
+    /// [`Self::decide`] for a thread that is about to sleep until the earliest deadline of all. If
+    /// nothing stands in the way, it jumps there, and the thread need not block. Returns whether it has.
     #[inline(always)]
-    pub fn sleep_alone(&mut self, deadline: u64, surroundings: &mut impl Surroundings) -> bool {
-        if self.has_runnable() || deadline >= self.timers.earliest() {
+    pub fn decide_for_sleep(&mut self, end: u64, surroundings: &mut impl Surroundings) -> bool {
+        let is_alone = !self.has_runnable() && self.idlers == 0 && self.rechecks.is_empty();
+        if !is_alone || self.stopped || end >= self.timers.earliest() {
             return false;
         }
         surroundings.collect(self);
-        let is_alone = !self.has_runnable()
-            && self.idlers == 0
-            && self.rechecks.is_empty()
-            && !self.stopped
-            && !matches!(self.clock, Clock::Real)
-            && deadline < self.timers.earliest()
-            && self.limit_before(deadline).is_none()
-            && surroundings.on_its_way(self).is_none()
-            && surroundings.outside(self).is_none()
-            && !surroundings.is_stale()
+        let may_jump = end < self.next_deadline(surroundings)
+            && matches!(self.obstacle_before(end, surroundings), Obstacle::None)
             && !surroundings.has_signal();
-        if is_alone {
+        if may_jump {
             self.begin_wait(Wait::Sleep);
-            self.jump(deadline);
+            self.jump(end);
             self.record(EventKind::Woken(Waker::Deadline));
         }
-        is_alone
+        may_jump
+    }
+
+    /// The conditions for a jump to `deadline`, in order. The surroundings have just been collected.
+    #[inline(always)]
+    fn obstacle_before(&mut self, deadline: u64, surroundings: &mut impl Surroundings) -> Obstacle {
+        if self.has_runnable() {
+            return Obstacle::Step(Step::Run);
+        }
+        if let Some(hold) = surroundings.on_its_way(self) {
+            return Obstacle::Step(Step::Pause(hold));
+        }
+        if self.idlers != 0 || self.stopped {
+            if surroundings.is_stale() {
+                return Obstacle::Stale;
+            }
+            if self.release_idlers() {
+                return Obstacle::Step(Step::Run);
+            }
+        }
+        let outside = surroundings.outside(self);
+        if surroundings.is_stale() {
+            return Obstacle::Stale;
+        }
+        Obstacle::Step(match outside {
+            Some(hold) => Step::Follow(hold),
+            None if deadline == NEVER || self.stopped => Step::Stuck,
+            None if matches!(self.clock, Clock::Real) => Step::Follow(Hold::RealClock),
+            None if deadline > self.time_limit => self.past_time_limit(),
+            None if self.jumps == JUMP_LIMIT && self.time_limit == NEVER => {
+                Step::Fail(Cause::JumpLimit(JUMP_LIMIT))
+            }
+            None => return Obstacle::None,
+        })
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, deadline: u64) {
+        let span = deadline - self.time.now;
+        self.time.now = deadline;
+        self.jumps += 1;
+        self.skipped += span;
+        self.allowance.renew();
+        self.record(EventKind::Jump(span));
+    }
+
+    /// Lets `span` pass, and fires what comes due. Unless the clock is real, it stops at the next
+    /// deadline, and it does not get there while something is on its way.
+    pub fn pass(&mut self, mut span: u64, why: Passage, around: &mut impl Surroundings) -> Step {
+        if self.stopped {
+            return Step::Run;
+        }
+        let deadline = self.next_deadline(around);
+        let headroom = if deadline > self.time.now { deadline - self.time.now } else { 0 };
+        let meets_deadline = span >= headroom;
+        if meets_deadline && !matches!(self.clock, Clock::Real) {
+            if let Some(hold) = around.on_its_way(self) {
+                return Step::Pause(hold);
+            }
+            // A counted turn may be quicker than its count, which would be unfair to the outside.
+            let is_paced = matches!(why, Passage::Real(_)) || self.allowance.is_held();
+            if !is_paced && let Some(hold) = around.outside(self) {
+                self.allowance.hold(Some(hold));
+                return Step::Run;
+            }
+            around.collect(self);
+            span = headroom;
+        }
+        if self.time.now > self.time_limit || span > self.time_limit - self.time.now {
+            return self.past_time_limit();
+        }
+        self.time.now += span;
+        if !matches!(why, Passage::Tick) && span != 0 {
+            self.record_passage(span, why);
+        }
+        if meets_deadline {
+            self.fire_due();
+            around.collect(self);
+        }
+        Step::Run
+    }
+
+    fn record_passage(&mut self, span: u64, why: Passage) {
+        let kind = match why {
+            Passage::Real(hold) => {
+                self.note_unrepeatable(hold);
+                EventKind::RealTime(span)
+            }
+            _ => EventKind::Busy(span),
+        };
+        self.log.extend(Event { at: self.time.now, thread: self.number(), kind });
+    }
+
+    #[cold]
+    fn past_time_limit(&self) -> Step {
+        Step::Fail(Cause::TimeLimit(Duration::from_nanos(self.time_limit)))
+    }
+
+    #[inline(always)]
+    fn next_deadline(&self, surroundings: &mut impl Surroundings) -> u64 {
+        let (own, other) = (self.timers.earliest(), surroundings.deadline_elsewhere());
+        if own < other { own } else { other }
+    }
+
+    /// How far the clock may move before it meets one of this bubble's deadlines.
+    pub fn headroom(&self) -> u64 {
+        match self.timers.earliest() {
+            NEVER => NEVER,
+            deadline => deadline.saturating_sub(self.time.now),
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -139,51 +248,7 @@ impl Model {
                 && self.wake(Key::DRAIN, !0, 1, Waker::Idle) != 0)
     }
 
-    pub fn has_idlers(&self) -> bool {
-        self.stopped || self.queues.first(Key::IDLE, !0) != END
-    }
-
-    #[inline(always)]
-    fn limit_before(&self, deadline: u64) -> Option<Cause> {
-        if deadline > self.time_limit {
-            Some(Cause::TimeLimit(Duration::from_nanos(self.time_limit)))
-        } else if self.jumps == JUMP_LIMIT && self.time_limit == NEVER {
-            Some(Cause::JumpLimit(JUMP_LIMIT))
-        } else {
-            None
-        }
-    }
-
-    #[inline(always)]
-    fn jump(&mut self, deadline: u64) {
-        let span = deadline - self.time.now;
-        self.time.now = deadline;
-        self.jumps += 1;
-        self.skipped += span;
-        self.allowance.renew();
-        self.record(EventKind::Jump(span));
-    }
-
-    /// How far the clock may move before it meets a deadline.
-    #[inline(always)]
-    pub fn headroom(&self) -> u64 {
-        match self.timers.earliest() {
-            NEVER => NEVER,
-            deadline if deadline > self.time.now => deadline - self.time.now,
-            _ => 0,
-        }
-    }
-
-    /// Moves the clock without a jump, by `span` or to the next deadline, whichever comes first.
-    pub fn creep(&mut self, span: u64, kind: Option<fn(u64) -> EventKind>) -> Result<(), Cause> {
-        let span = if self.stopped { 0 } else { span.min(self.headroom()) };
-        if span > self.time_limit.saturating_sub(self.time.now) {
-            return Err(Cause::TimeLimit(Duration::from_nanos(self.time_limit)));
-        }
-        self.time.now += span;
-        if let (Some(kind), 1..) = (kind, span) {
-            self.log.extend(Event { at: self.time.now, thread: self.number(), kind: kind(span) });
-        }
-        Ok(())
+    pub(super) fn has_idlers(&self) -> bool {
+        self.stopped || (self.idlers != 0 && self.queues.first(Key::IDLE, !0) != END)
     }
 }

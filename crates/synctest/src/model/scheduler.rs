@@ -1,13 +1,14 @@
 //! Threads, and how they block, wake and take turns.
 
 use super::busy::Allowance;
+use super::chooser::{Act, Policy};
 use super::log::Log;
-use super::policy::RunQueue;
 use super::queues::{END, Key, Queues};
+use super::run_queue::RunQueue;
 use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
 use super::timers::Timers;
 use crate::config::{Clock, Config};
-use crate::event::{Event, EventKind, ThreadNumber, Wait, Waker};
+use crate::event::{Event, EventKind, Hold, ThreadNumber, Wait, Waker};
 use crate::heap::{List, Slab};
 
 /// A thread's slot. Unlike its number, it is used again once the thread has been forgotten.
@@ -15,6 +16,8 @@ pub type Id = u32;
 
 /// The thread that started the bubble.
 pub const ROOT: Id = 0;
+/// A thread that waits on one address this many times in a row runs as soon as it is next woken.
+const MOST_REPEATS: u32 = 16;
 /// The number of a root that only supervises, and so is none of the program's threads.
 pub const HIDDEN: ThreadNumber = ThreadNumber::MAX;
 
@@ -32,19 +35,22 @@ pub struct Thread {
     /// What it last waited for, and since when.
     pub wait: Wait,
     pub since: u64,
-    /// How many waits it has begun.
-    pub waits: u64,
     /// What ended that wait. `None` means that it is only to look again.
     woken: Option<Waker>,
     /// The time at which its last wait timed out, if it did.
     pub timed_out_at: u64,
     /// Clock reads, yields and empty polls since it last blocked or moved data.
-    pub(super) idle_calls: u64,
+    pub(super) idle_turns: u64,
     /// The CPU time that it has been seen to use in that while.
-    pub computed: u64,
-    /// How many jumps there had been when it was last preempted. Until the next, a wait does not
-    /// renew `computed`: it may only be waiting for a lock that another was preempted with.
-    pub preempted_after: Option<u64>,
+    pub(super) computed: u64,
+    /// How many jumps there had been when it was last preempted. Until the next jump, a wait does
+    /// not clear `computed`, since it may only be for a lock that a preempted thread holds.
+    preempted_after: u64,
+    /// Whether it has been preempted since it last blocked.
+    is_busy: bool,
+    /// The key of its last wait, and how many waits in a row have had that key.
+    key: Key,
+    repeats: u32,
 }
 
 /// Whether what a thread waits for can come about without a wake that the bubble sees.
@@ -98,8 +104,14 @@ pub struct Model {
     pub call_outs: u32,
     pub jumps: u64,
     pub skipped: u64,
+    /// Why the seed may not repeat this run.
+    pub unrepeatable: Option<Hold>,
+    /// Whether the run is meant to replay. One with real entropy cannot.
+    pub(super) must_replay: bool,
 
-    pub time_limit: u64,
+    pub(super) time_limit: u64,
+    /// A thread that has just been woken, and may have lost its lock to the waker again and again.
+    starving: Option<Id>,
     pub(super) timers: Timers,
     pub(super) queues: Queues,
     pub(super) runnable: RunQueue,
@@ -122,9 +134,11 @@ const fn alarm_slot(alarm: u32) -> u32 {
 }
 
 impl Model {
-    /// Starts a bubble whose only thread is the running [`ROOT`], keeping the memory of the last.
-    pub fn restart(&mut self, config: &Config) {
-        self.time = Time::starting(config.start.into());
+    /// Starts a bubble at time `now`, whose only thread is the running [`ROOT`]. It keeps the memory
+    /// of the last one.
+    pub fn restart(&mut self, config: &Config, now: u64) {
+        self.time = Time::starting(config.start.into(), now);
+        (self.unrepeatable, self.must_replay) = (None, config.entropy.is_some());
         self.time_limit = config.time_limit.map_or(NEVER, nanoseconds);
         self.clock = config.clock;
         self.threads.clear();
@@ -132,11 +146,12 @@ impl Model {
         self.queues.clear();
         self.due_alarms.clear();
         self.rechecks.clear();
-        self.runnable.restart(config.seed);
+        self.runnable.restart(Policy::of(config.seed));
         self.log.restart(config.trace);
         (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
         (self.jumps, self.skipped, self.next_number) = (0, 0, 0);
         (self.stopped, self.body, self.holds_switches) = (false, None, false);
+        self.starving = None;
         self.current = self.admit();
     }
 
@@ -151,17 +166,40 @@ impl Model {
             state: State::Runnable,
             wait: Wait::Sleep,
             since: self.time.now,
-            waits: 0,
             woken: None,
             timed_out_at: NEVER,
-            idle_calls: 0,
+            idle_turns: 0,
             computed: 0,
-            preempted_after: None,
+            preempted_after: NEVER,
+            is_busy: false,
+            key: Key::NONE,
+            repeats: 0,
         });
         self.next_number = self.next_number.wrapping_add(1);
         self.queues.admit(id);
         self.runnable.admit(id);
         id
+    }
+
+    /// Nanoseconds since the start.
+    #[inline(always)]
+    pub fn now(&self) -> u64 {
+        self.time.now
+    }
+
+    /// Where the clock lies in memory. A loop that reads it is waiting for time to pass.
+    pub fn clock_address(&self) -> usize {
+        &raw const self.time.now as usize
+    }
+
+    /// Whether the run is meant to replay, and nothing has yet kept it from that.
+    pub fn may_replay(&self) -> bool {
+        self.must_replay && self.unrepeatable.is_none()
+    }
+
+    /// Notes that the run has depended on real time. The first reason is the one that is reported.
+    pub fn note_unrepeatable(&mut self, hold: Hold) {
+        self.unrepeatable.get_or_insert(hold);
     }
 
     #[inline(always)]
@@ -200,9 +238,8 @@ impl Model {
     #[inline(always)]
     pub(super) fn begin_wait(&mut self, wait: Wait) {
         let (now, thread) = (self.time.now, &mut self.threads[self.current]);
-        (thread.wait, thread.since, thread.idle_calls) = (wait, now, 0);
-        thread.waits += 1;
-        if !matches!(wait, Wait::Spin) && thread.preempted_after != Some(self.jumps) {
+        (thread.wait, thread.since, thread.idle_turns, thread.is_busy) = (wait, now, 0, false);
+        if !matches!(wait, Wait::Spin) && thread.preempted_after != self.jumps {
             thread.computed = 0;
         }
         let kind = EventKind::Blocked(wait);
@@ -213,7 +250,10 @@ impl Model {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn block(&mut self, block: &Block) {
         let id = self.current;
-        self.threads[id].state = State::Blocked;
+        let thread = &mut self.threads[id];
+        thread.repeats =
+            if thread.key.0 == block.key.0 { thread.repeats % MOST_REPEATS + 1 } else { 1 };
+        (thread.state, thread.key) = (State::Blocked, block.key);
         if !matches!(block.recheck, Recheck::Again) {
             self.begin_wait(block.wait);
         }
@@ -278,6 +318,9 @@ impl Model {
     pub(super) fn ready(&mut self, id: Id, waker: Waker) {
         let thread = &mut self.threads[id];
         thread.woken = Some(waker);
+        if thread.repeats == MOST_REPEATS && thread.key.is_address() {
+            self.starving = Some(id);
+        }
         let kind = EventKind::Woken(waker);
         self.log.record(Event { at: self.time.now, thread: thread.number, kind });
         if matches!(thread.state, State::Blocked) {
@@ -291,8 +334,9 @@ impl Model {
         self.stirred = true;
     }
 
-    pub fn is_stirred(&self) -> bool {
-        self.stirred
+    /// Whether a thread has a recheck for something other than a spin.
+    pub fn has_other_rechecks(&self) -> bool {
+        self.rechecks.iter().any(|&id| self.threads[id].wait != Wait::Spin)
     }
 
     pub fn has_blocked_on(&self, wait: Wait) -> bool {
@@ -305,11 +349,7 @@ impl Model {
         self.stirred = false;
         while !self.rechecks.is_empty() {
             let id = self.rechecks.remove(0);
-            let thread = &mut self.threads[id];
-            if thread.state == State::Blocked {
-                (thread.state, thread.woken) = (State::Runnable, None);
-                self.runnable.push(id);
-            }
+            self.look_again(id);
         }
     }
 
@@ -332,20 +372,62 @@ impl Model {
         self.runnable.len != 0
     }
 
-    pub fn runnable_count(&self) -> u64 {
-        self.runnable.len.into()
-    }
-
     /// Takes the next thread to run. There must be one.
     #[inline(always)]
     pub fn pick(&mut self) -> Id {
-        self.runnable.pop()
+        if self.runnable.is_seeded() { self.pick_and_record() } else { self.runnable.pop() }
+    }
+
+    /// A timeline has each choice that was for another thread than the current one. That is enough
+    /// to make the same choices again.
+    fn pick_and_record(&mut self) -> Id {
+        let choice = self.runnable.choices;
+        let id = self.runnable.pop_chosen(self.current);
+        if self.log.is_tracing() && self.runnable.choices != choice && id != self.current {
+            let (thread, kind) = (self.threads[id].number, EventKind::Chosen(choice));
+            self.log.record(Event { at: self.time.now, thread, kind });
+        }
+        id
+    }
+
+    /// Makes a thread that blocked with a recheck the next to run.
+    pub fn recheck_first(&mut self, id: Id) {
+        self.look_again(id);
+        self.runnable.promote(id);
+    }
+
+    fn look_again(&mut self, id: Id) {
+        let thread = &mut self.threads[id];
+        if thread.state == State::Blocked {
+            (thread.state, thread.woken) = (State::Runnable, None);
+            self.runnable.push(id);
+        }
+    }
+
+    /// Called after the current thread has woken another. Returns whether it must step aside, so that
+    /// it cannot take a lock again and again before the other has had a chance.
+    #[inline(always)]
+    pub fn must_give_way(&mut self) -> bool {
+        let Some(id) = self.starving else { return self.threads[self.current].is_busy };
+        self.starving = None;
+        self.runnable.promote(id);
+        true
+    }
+
+    /// Notes that the current thread lost the CPU without blocking, when there had been `jumps`, and
+    /// has it back.
+    pub fn note_preemption(&mut self, jumps: u64) {
+        let thread = &mut self.threads[self.current];
+        (thread.preempted_after, thread.is_busy) = (jumps, true);
+        if jumps != self.jumps {
+            thread.computed = 0;
+        }
     }
 
     /// Puts the current thread behind the others that can run.
     pub fn step_aside(&mut self) {
         self.stirred = true;
-        self.runnable.demote(self.current);
+        self.runnable.note(self.current, Act::SteppedAside);
         self.runnable.push(self.current);
     }
 
@@ -358,7 +440,7 @@ impl Model {
     pub fn offers_switch(&mut self) -> bool {
         let offered = self.has_runnable();
         if offered {
-            self.runnable.at_call(self.current);
+            self.runnable.note(self.current, Act::Called);
             self.runnable.push(self.current);
         }
         offered

@@ -1,5 +1,6 @@
 //! Properties of the model, on random programs with a fixed seed.
 
+use super::chooser::{Chooser, Policy};
 use super::timers::Timers;
 use super::*;
 use crate::config::{Clock, Config};
@@ -7,6 +8,7 @@ use crate::event::{EventKind, Hold, Wait, Waker};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use std::collections::HashMap;
 
 fn settings() -> ProptestConfig {
     ProptestConfig {
@@ -18,7 +20,7 @@ fn settings() -> ProptestConfig {
 
 fn model(seed: u64, clock: Clock) -> Model {
     let mut model = Model::default();
-    model.restart(&Config {
+    let config = Config {
         seed,
         entropy: None,
         start: std::time::UNIX_EPOCH,
@@ -28,7 +30,8 @@ fn model(seed: u64, clock: Clock) -> Model {
         deny_leaks: false,
         trace: true,
         notices: 2,
-    });
+    };
+    model.restart(&config, 0);
     model
 }
 
@@ -36,6 +39,7 @@ fn model(seed: u64, clock: Clock) -> Model {
 struct Fixed {
     on_its_way: Option<Hold>,
     outside: Option<Hold>,
+    elsewhere: Option<u64>,
 }
 
 impl Surroundings for Fixed {
@@ -44,12 +48,17 @@ impl Surroundings for Fixed {
     }
     fn collect(&mut self, _: &mut Model) {}
 
-    fn on_its_way(&mut self, _: &mut Model) -> Option<Hold> {
-        self.on_its_way
+    fn on_its_way(&mut self, model: &mut Model) -> Option<Hold> {
+        // The other process runs once its deadline has come.
+        self.on_its_way.or((self.elsewhere == Some(model.now())).then_some(Hold::Child(1)))
     }
 
     fn outside(&mut self, _: &mut Model) -> Option<Hold> {
         self.outside
+    }
+
+    fn deadline_elsewhere(&mut self) -> u64 {
+        self.elsewhere.unwrap_or(NEVER)
     }
 
     fn is_stale(&mut self) -> bool {
@@ -63,7 +72,7 @@ enum Action {
     Wake { key: u64, most: u32 },
     Idle,
     Yield,
-    Creep(u64),
+    Pass(u64),
 }
 
 fn programs() -> impl Strategy<Value = Vec<Vec<Action>>> {
@@ -72,7 +81,7 @@ fn programs() -> impl Strategy<Value = Vec<Vec<Action>>> {
         3 => (1..4_u64, 1..4_u32).prop_map(|(key, most)| Action::Wake { key, most }),
         1 => Just(Action::Idle),
         1 => Just(Action::Yield),
-        1 => (0..20_u64).prop_map(Action::Creep),
+        1 => (0..20_u64).prop_map(Action::Pass),
     ];
     vec(vec(action, 0..12), 1..10)
 }
@@ -89,7 +98,10 @@ struct Shadow {
 
 /// Runs the program to its end, checking each step, and returns the order in which threads ran.
 fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
-    let mut model = model(seed, Clock::Exact);
+    check_on(&mut model(seed, Clock::Exact), program)
+}
+
+fn check_on(model: &mut Model, program: &[Vec<Action>]) -> Vec<Id> {
     (1..program.len()).for_each(|_| _ = model.spawn());
     let mut shadows: Vec<Shadow> = program.iter().map(|_| Shadow::default()).collect();
     let (mut waiting, mut order) = (Vec::<(u64, usize)>::new(), Vec::new());
@@ -121,7 +133,7 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
             }
             Some(Action::Wait { key, timeout }) => {
                 let deadline = timeout.map_or(Deadline::NONE, |span| model.time.after(span));
-                if key == 0 && model.sleep_alone(deadline.at, &mut Fixed::default()) {
+                if key == 0 && model.decide_for_sleep(deadline.at, &mut Fixed::default()) {
                     assert!(
                         deadlines(&shadows).all(|other| other > model.time.now),
                         "a deadline was skipped"
@@ -129,14 +141,12 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
                     assert_eq!(model.time.now, deadline.at);
                     continue;
                 }
-                block(&mut model, &mut shadows[id], Block::new(Wait::Futex, Key(key), deadline));
+                block(model, &mut shadows[id], Block::new(Wait::Futex, Key(key), deadline));
                 waiting.push((key, id));
             }
-            Some(Action::Idle) => block(
-                &mut model,
-                &mut shadows[id],
-                Block::new(Wait::Idle, Key::IDLE, Deadline::NONE),
-            ),
+            Some(Action::Idle) => {
+                block(model, &mut shadows[id], Block::new(Wait::Idle, Key::IDLE, Deadline::NONE))
+            }
             Some(Action::Yield) => model.step_aside(),
             Some(Action::Wake { key, most }) => {
                 let first: Vec<_> = waiting
@@ -150,14 +160,13 @@ fn check(program: &[Vec<Action>], seed: u64) -> Vec<Id> {
                 waiting.retain(|entry| !first.contains(entry));
                 continue;
             }
-            Some(Action::Creep(span)) => {
+            Some(Action::Pass(span)) => {
                 let next = deadlines(&shadows).filter(|&at| at > before).min().unwrap_or(NEVER);
-                model.creep(span, Some(EventKind::Busy)).unwrap();
+                assert_eq!(model.pass(span, Passage::Loop, &mut Fixed::default()), Step::Run);
                 assert!(
                     (before..=next).contains(&model.time.now),
                     "a busy loop crossed a deadline"
                 );
-                model.fire_due();
                 continue;
             }
         }
@@ -190,6 +199,21 @@ fn deadlines(shadows: &[Shadow]) -> impl Iterator<Item = u64> {
         .filter_map(|shadow| Some(shadow.block?.deadline.at))
 }
 
+/// Makes the choices that a timeline has, and otherwise lets the current thread go on.
+#[derive(Default)]
+struct Script {
+    switches: HashMap<u64, Id>,
+    choices: u64,
+}
+
+impl Chooser for Script {
+    fn choose(&mut self, current: Id, runnable: &[Id]) -> usize {
+        self.choices += 1;
+        let wanted = self.switches.get(&(self.choices - 1)).unwrap_or(&current);
+        runnable.iter().position(|thread| thread == wanted).unwrap()
+    }
+}
+
 proptest! {
     #![proptest_config(settings())]
 
@@ -201,6 +225,20 @@ proptest! {
     #[test]
     fn a_seed_fixes_the_schedule(program in programs(), seed: u64) {
         prop_assert_eq!(check(&program, seed), check(&program, seed));
+    }
+
+    #[test]
+    fn the_recorded_choices_give_the_same_schedule(program in programs(), seed in 1..u64::MAX) {
+        let mut seeded = model(seed, Clock::Exact);
+        let order = check_on(&mut seeded, &program);
+        let switches = seeded.log.events().filter_map(|event| match event.kind {
+            EventKind::Chosen(choice) => Some((choice, event.thread)),
+            _ => None,
+        });
+        let mut replayed = model(0, Clock::Exact);
+        let script = Script { switches: switches.collect(), ..Script::default() };
+        replayed.runnable.restart(Some(Policy::Other(Box::new(script))));
+        prop_assert_eq!(check_on(&mut replayed, &program), order);
     }
 
     #[test]
@@ -225,8 +263,7 @@ proptest! {
 
     #[test]
     fn a_reading_names_the_time_that_it_was_taken(now in 0..NEVER, start in -(1_i64 << 40)..1 << 40, nanos in 0..SECOND as i64) {
-        let mut time = time::Time::starting(Stamp { seconds: start, nanos });
-        time.now = now;
+        let time = time::Time::starting(Stamp { seconds: start, nanos }, now);
         for scale in [Scale::Monotonic, Scale::Calendar] {
             prop_assert_eq!(time.until(scale, time.read(scale)).at, now);
         }
@@ -241,7 +278,8 @@ fn the_steps_of_the_rule_come_in_order() {
     model.current = model.pick();
     model.block(&idle);
 
-    let mut surroundings = Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)) };
+    let mut surroundings =
+        Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)), elsewhere: None };
     assert_eq!(model.decide(&mut surroundings), Step::Pause(Hold::Traffic));
     surroundings.on_its_way = None;
     assert_eq!((model.decide(&mut surroundings), model.pick()), (Step::Run, idler));
@@ -259,29 +297,68 @@ fn the_steps_of_the_rule_come_in_order() {
 }
 
 #[test]
-fn a_probe_tells_a_spin_from_a_count() {
-    let verdict = |state: fn(u64) -> u64| {
-        let mut probe = ShortLoop::default();
-        probe.restart(100, None);
-        (0..)
-            .map(|look| probe.observe(0, state(look), 0, true))
-            .find(|verdict| *verdict != Verdict::Unsure)
-    };
-    assert!(matches!(verdict(|look| look % 30), Some(Verdict::Spinning(_))));
-    assert_eq!(
-        verdict(|look| if look % 30 == 0 { look } else { look % 30 }),
-        Some(Verdict::Working)
-    );
+fn the_clock_stops_at_the_deadline_of_another_process() {
+    let mut model = model(0, Clock::Exact);
+    let mut surroundings = Fixed { elsewhere: Some(5), ..Fixed::default() };
+    assert!(!model.decide_for_sleep(SECOND, &mut surroundings));
+    model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(SECOND)));
+    assert_eq!((model.decide(&mut surroundings), model.now()), (Step::Pause(Hold::Child(1)), 5));
+    surroundings.elsewhere = None;
+    assert_eq!((model.decide(&mut surroundings), model.now()), (Step::Run, SECOND));
 }
 
 #[test]
-fn samples_need_the_same_memory_to_find_a_spin() {
-    let verdict = |memory: fn(u64) -> u64| {
-        let mut probe = LongLoop::default();
-        (0..)
-            .map(|look| probe.observe(0, Some(look * look % 97), || Some(memory(look))))
-            .find(|verdict| *verdict != Verdict::Unsure)
+fn a_loop_reaches_a_deadline_only_when_nothing_else_may_come_first() {
+    let mut model = model(0, Clock::Exact);
+    model.spawn();
+    model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(10)));
+    model.current = model.pick();
+
+    let mut surroundings = Fixed { on_its_way: Some(Hold::Traffic), ..Fixed::default() };
+    assert_eq!(model.pass(20, Passage::Loop, &mut surroundings), Step::Pause(Hold::Traffic));
+    surroundings = Fixed { outside: Some(Hold::Child(1)), ..Fixed::default() };
+    model.pass(20, Passage::Loop, &mut surroundings);
+    assert_eq!((model.now(), model.follows_cpu()), (0, true));
+    model.pass(20, Passage::Real(Hold::Child(1)), &mut surroundings);
+    assert_eq!((model.now(), model.has_runnable()), (10, true));
+}
+
+/// The CPU time that the current thread uses, a millisecond at a time, until a deadline has come.
+fn compute_past_deadline(model: &mut Model, cores: u64) -> u64 {
+    let mut used = 0;
+    while model.headroom() != NEVER {
+        used += MILLISECOND;
+        if let Some((span, why)) = model.charge(MILLISECOND, true, cores) {
+            model.pass(span, why, &mut Fixed::default());
+        }
+    }
+    used
+}
+
+#[test]
+fn only_the_first_sleep_beside_a_computation_waits_for_the_allowance() {
+    let mut model = model(0, Clock::Exact);
+    let mut costs = [0; 3];
+    for cost in &mut costs {
+        model.set_alarm(0, model.time.after(MILLISECOND));
+        *cost = compute_past_deadline(&mut model, 1) / MILLISECOND;
+    }
+    assert_eq!(costs, [5002, 1, 1]);
+    assert!(model.decide_for_sleep(SECOND, &mut Fixed::default()));
+    model.set_alarm(0, model.time.after(MILLISECOND));
+    assert_eq!(compute_past_deadline(&mut model, 1), 252 * MILLISECOND);
+}
+
+#[test]
+fn a_sleeper_does_not_change_the_pace_of_parallel_workers() {
+    let cost = |has_sleeper: bool| {
+        let mut model = model(0, Clock::Ticking);
+        let _workers = [model.spawn(), model.spawn()];
+        let wait = if has_sleeper { Wait::Sleep } else { Wait::Futex };
+        model.block(&Block::new(wait, Key::NONE, Deadline::at(SECOND)));
+        model.current = model.pick();
+        compute_past_deadline(&mut model, 2)
     };
-    assert!(matches!(verdict(|_| 7), Some(Verdict::Spinning(_))));
-    assert_eq!(verdict(|look| look), Some(Verdict::Working));
+    assert_eq!(cost(true), cost(false));
+    assert_eq!(cost(true) / SECOND, 2);
 }

@@ -101,14 +101,14 @@ impl Deadline {
 #[derive(Default)]
 pub struct Time {
     /// Nanoseconds since the start.
-    pub now: u64,
+    pub(super) now: u64,
     /// What the calendar read, or would have read, at the start.
     calendar: Stamp,
 }
 
 impl Time {
-    pub fn starting(calendar: Stamp) -> Self {
-        Self { now: 0, calendar }
+    pub fn starting(calendar: Stamp, now: u64) -> Self {
+        Self { now, calendar }
     }
 
     #[inline(always)]
@@ -145,7 +145,7 @@ impl Time {
     }
 
     /// Makes the calendar read `stamp`, and returns how far forward that is.
-    pub fn set_calendar(&mut self, stamp: Stamp) -> i128 {
+    pub(super) fn set_calendar(&mut self, stamp: Stamp) -> i128 {
         let step = stamp.wide() - self.read(Scale::Calendar).wide();
         self.calendar = Stamp::from_wide(self.calendar.wide() + step);
         step

@@ -32,8 +32,6 @@ pub enum Cause {
     TimeLimit(Duration),
     /// The clock jumped this many times with no `time_limit`.
     JumpLimit(u64),
-    /// A busy loop went on and on with every other thread blocked for good.
-    BusyLimit,
     /// That thread shares a lock or channel with a thread outside the bubble.
     Shared(ThreadNumber),
     /// That thread blocked in this call (`io_uring_enter`, `system call 426`), which a bubble

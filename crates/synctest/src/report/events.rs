@@ -36,6 +36,7 @@ impl Timeline {
             EventKind::Woken(by) => format!("{thread} is woken by {}", self.describe_waker(by)),
             EventKind::Ended => format!("{thread} ends"),
             EventKind::Preempted => format!("{thread} is preempted in a long computation"),
+            EventKind::Chosen(_) => format!("the seed switches to {thread}"),
             EventKind::CalendarStep => format!("{thread} steps the calendar"),
             EventKind::Jump(by) => format!("the clock jumps {}", nanos(by)),
             EventKind::RealTime(by) => format!("the clock follows real time for {}", nanos(by)),

@@ -19,9 +19,9 @@ impl Failure {
         matches!(self.cause, Cause::Leftover | Cause::DeniedLeak)
     }
 
-    /// Whether the bubble reached its `time_limit`, or the limit on jumps or on busy loops.
+    /// Whether the bubble reached its `time_limit`, or the limit on jumps.
     pub fn is_limit(&self) -> bool {
-        matches!(self.cause, Cause::TimeLimit(_) | Cause::JumpLimit(_) | Cause::BusyLimit)
+        matches!(self.cause, Cause::TimeLimit(_) | Cause::JumpLimit(_))
     }
 
     /// The virtual time at which the bubble failed.
@@ -56,9 +56,6 @@ impl Failure {
             }
             Cause::JumpLimit(jumps) => {
                 ("jump limit", format!("the clock has jumped {jumps} times with no end in sight"))
-            }
-            Cause::BusyLimit => {
-                ("busy loop limit", "a loop keeps running with every other thread blocked".into())
             }
             Cause::Shared(thread) => (
                 "sharing",

@@ -25,10 +25,6 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
              clock moving. If the test does need this many jumps, set `time_limit`, which \
              replaces this limit."
         }
-        Cause::BusyLimit => {
-            "No other thread can run again, so nothing will end the loop. Check what it waits \
-             for, and why the thread that should provide it is blocked or has ended."
-        }
         Cause::Shared(_) => {
             "Virtual time cannot be kept for a lock or channel that is also used outside. Create \
              it and its threads inside the bubble, or use `#[synctest::test]`, which gives the \

@@ -61,7 +61,6 @@ fn every_other_cause() {
         Cause::DeniedLeak,
         Cause::TimeLimit(Duration::from_secs(3600)),
         Cause::JumpLimit(10_000_000),
-        Cause::BusyLimit,
         Cause::Shared(1),
         Cause::UnseenCall(1, "io_uring_enter".into()),
         Cause::Unsupported { thread: 1, what: "an inline system call", needs: "Linux 5.11" },

@@ -163,9 +163,10 @@ pub unsafe fn act(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
     }
 }
 
-/// Called by a handler that may switch threads, which must not run with pokes blocked.
-pub fn allow_pokes() {
-    let set = bit(POKE);
+/// Blocks or unblocks pokes. They are blocked in a handler, which must unblock them before it
+/// switches threads.
+pub fn allow_pokes(allow: bool) {
+    let (set, how) = (bit(POKE), if allow { libc::SIG_UNBLOCK } else { libc::SIG_BLOCK });
     // SAFETY: the set is the kernel's 64 bits.
-    unsafe { super::kernel::raw!(SYS_rt_sigprocmask, libc::SIG_UNBLOCK, &raw const set, 0, 8) };
+    unsafe { super::kernel::raw!(SYS_rt_sigprocmask, how, &raw const set, 0, 8) };
 }

@@ -75,6 +75,11 @@ pub fn thread_id() -> i32 {
     unsafe { raw!(SYS_gettid) as i32 }
 }
 
+/// The CPU time that the calling kernel thread has used, in nanoseconds.
+pub fn cpu_time() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).span()
+}
+
 /// How many cores the calling kernel thread may run on.
 pub fn cores() -> u64 {
     let mut set = [0_u64; 16];
@@ -180,6 +185,12 @@ pub fn is_readable(address: usize) -> bool {
         && unsafe { raw!(SYS_rt_sigprocmask, -1_i32, address, 0, 8) } != error(libc::EFAULT)
 }
 
+/// The aligned word at `address`, if it can be read.
+pub fn read_word(address: usize) -> Option<u64> {
+    // SAFETY: the kernel has just read it. Any bits are a valid number.
+    is_readable(address).then(|| unsafe { (address as *const u64).read_volatile() })
+}
+
 /// Sets the kernel thread's signal mask, and returns the old one. `None` only reads it.
 pub fn swap_mask(mask: Option<u64>) -> u64 {
     let mut old = 0_u64;
@@ -201,6 +212,28 @@ pub unsafe fn swap_alternate_stack(stack: Option<&libc::stack_t>) -> libc::stack
         raw!(SYS_sigaltstack, new, &raw mut old);
         old
     }
+}
+
+/// The details of a signal that this process sends.
+pub fn signal_info(signal: i32, code: i32, value: usize) -> libc::siginfo_t {
+    let mut words = [0_i32; 32];
+    // SAFETY: `getuid` takes no arguments.
+    let user = unsafe { raw!(SYS_getuid) } as i32;
+    words[..8].copy_from_slice(&[
+        signal,
+        0,
+        code,
+        0,
+        process_id(),
+        user,
+        value as i32,
+        (value >> 32) as i32,
+    ]);
+    if matches!(code, libc::SI_TIMER | libc::SI_KERNEL) {
+        words[4..6].fill(0);
+    }
+    // SAFETY: those are the fields of `siginfo_t`, which is 128 bytes of plain data.
+    unsafe { std::mem::transmute(words) }
 }
 
 /// Sends a signal to a kernel thread of this process, with these details.

@@ -25,7 +25,7 @@ const EXTRA_STACK: usize = 96 << 10;
 
 const PARKED: u32 = 0;
 const EXIT: u32 = 1;
-const TAKE_OVER: u32 = 2;
+const CARRY_ON: u32 = 2;
 
 /// Lives in the lender's own frame.
 struct Post {
@@ -39,7 +39,7 @@ struct Post {
     robust_list: usize,
 }
 
-/// A handle that is valid until [`Lender::exit`] or [`Lender::take_over`].
+/// A handle that is valid until [`Lender::exit`] or [`Lender::carry_on`].
 #[derive(Clone, Copy)]
 pub struct Lender {
     post: *const Post,
@@ -124,10 +124,9 @@ extern "C" fn lend(greeting: usize) -> usize {
     while post.order.load(SeqCst) == PARKED {
         kernel::futex_wait(&post.order, PARKED, NEVER);
     }
-    if post.order.load(SeqCst) == TAKE_OVER {
-        let shared = (&raw const post).cast_mut().cast();
-        // SAFETY: `take_over` gave a saved stack pointer that the carrier will not use again.
-        unsafe { arch::switch_stacks(post.home.as_ptr(), post.value.load(SeqCst), shared) };
+    if post.order.load(SeqCst) == CARRY_ON {
+        // SAFETY: `carry_on` gave a saved stack pointer that the carrier will not use again.
+        unsafe { arch::switch_stacks(post.home.as_ptr(), post.value.load(SeqCst)) };
     }
     post.value.load(SeqCst)
 }
@@ -191,7 +190,9 @@ impl Lender {
 
     fn order(self, order: u32, value: usize) {
         // SAFETY: the lender is parked, and what ran with its thread-locals is stopped.
-        unsafe { (*super::tls::slots_at(super::tls::thread_pointer_of(self.handle))).bubble = 0 };
+        unsafe {
+            (*super::tls::slots_at(super::tls::thread_pointer_of(self.handle))).bubble.set(0)
+        };
         self.post().value.store(value, SeqCst);
         let word = &raw const self.post().order;
         self.post().order.store(order, SeqCst);
@@ -218,11 +219,11 @@ impl Lender {
     }
 
     /// Makes the real thread go on with the bubble's thread, which has been switched away from.
-    pub fn take_over(self, stack_pointer: usize) {
-        self.order(TAKE_OVER, stack_pointer);
+    pub fn carry_on(self, stack_pointer: usize) {
+        self.order(CARRY_ON, stack_pointer);
     }
 
-    /// Ends a thread that has been taken over.
+    /// Ends a thread that its lender has carried on.
     ///
     /// # Safety
     /// The caller is that thread, and has nothing left to drop.
@@ -233,8 +234,8 @@ impl Lender {
             // It is the only thread of a forked child, which has no lenders.
             std::process::exit(0);
         }
-        // SAFETY: `lend` saved `home` when it took over.
-        unsafe { arch::switch_stacks(&raw mut unused, home, std::ptr::null_mut()) };
+        // SAFETY: `lend` saved `home` when it was told to carry on.
+        unsafe { arch::switch_stacks(&raw mut unused, home) };
         unreachable!("nothing switches back to an ended thread")
     }
 }

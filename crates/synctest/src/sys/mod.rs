@@ -2,20 +2,15 @@
 
 pub mod actions;
 pub mod arch;
-pub mod breakpoint;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
 pub mod detours;
 pub mod kernel;
 pub mod lender;
-pub mod memory;
 pub mod net;
 pub mod next;
 pub mod objects;
 pub mod patching;
-#[cfg(target_arch = "x86_64")]
-pub mod pauses;
-pub mod program;
 pub mod tls;
 pub mod traps;
 pub mod vdso;

@@ -1,6 +1,5 @@
 //! Where the program and its libraries lie in memory.
 
-use super::program::Program;
 use super::tls::{self, Slots};
 use crate::heap::{self, List};
 use std::ops::Range;
@@ -59,7 +58,7 @@ pub fn for_each_code(mut visit: impl FnMut(&[u8], u64)) {
 
 /// The objects that were loaded when the first bubble started.
 pub struct Objects {
-    pub program: Program,
+    program_code: Range<usize>,
     libc_code: Range<usize>,
     /// libpthread's before glibc 2.34, and libc's from then on.
     pthread_code: Range<usize>,
@@ -95,13 +94,7 @@ impl Objects {
             let whole = segments(info, headers, !0);
             let code = segments(info, headers, libc::PF_X).pop().unwrap_or_default();
             // The loader lists the program first.
-            program.get_or_insert_with(|| {
-                let table = headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME);
-                Program {
-                    code: code.clone(),
-                    unwind_table: table.map(|header| start(info, header)),
-                }
-            });
+            program.get_or_insert_with(|| code.clone());
             for (address, range) in [
                 (in_libc, &mut libc_code),
                 (in_pthread, &mut pthread_code),
@@ -116,8 +109,15 @@ impl Objects {
                 .iter()
                 .for_each(|data| static_data.push(data.clone()));
         });
-        let program = program.unwrap_or_default();
-        Self { program, libc_code, pthread_code, vdso_code, loader_code, static_data }
+        let program_code = program.unwrap_or_default();
+        Self { program_code, libc_code, pthread_code, vdso_code, loader_code, static_data }
+    }
+
+    /// The machine code of the program itself.
+    pub fn program_code(&self) -> &[u8] {
+        let code = &self.program_code;
+        // SAFETY: the program's code stays mapped and readable, and is not patched while it is read.
+        unsafe { std::slice::from_raw_parts(code.start.max(1) as *const u8, code.len()) }
     }
 
     /// One range that covers all of glibc's code, and any library that lies between its parts.
@@ -140,7 +140,10 @@ impl Objects {
 
 /// Gives the calling thread's thread-locals their first values again. synctest's own are left, and
 /// libc's, which hold the thread's allocation cache and pointers that were set when it started.
-pub fn reset_thread_locals() {
+///
+/// # Safety
+/// Nothing refers to their present values.
+pub unsafe fn reset_thread_locals() {
     let libc_code = Objects::get().libc_code.start;
     let slots: *const Slots = tls::slots();
     for_each(&mut |info, headers| {

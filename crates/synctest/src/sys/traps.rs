@@ -50,7 +50,10 @@ pub fn release_system_calls() {
 pub fn trap_counter() -> bool {
     COUNTER_WAS_TRAPPED.store(true, Relaxed);
     // SAFETY: takes no pointers.
-    !*UNDER_VALGRIND && unsafe { raw!(SYS_prctl, libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV) } == 0
+    let is_trapped =
+        !*UNDER_VALGRIND && unsafe { raw!(SYS_prctl, libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV) } == 0;
+    tls::slots().traps_counter.set(is_trapped);
+    is_trapped
 }
 
 pub fn was_counter_trapped() -> bool {
@@ -59,8 +62,18 @@ pub fn was_counter_trapped() -> bool {
 
 pub fn release_counter() {
     if was_counter_trapped() {
-        tls::slots().traps_counter = false;
+        tls::slots().traps_counter.set(false);
         // SAFETY: takes no pointers.
         unsafe { raw!(SYS_prctl, libc::PR_SET_TSC, libc::PR_TSC_ENABLE) };
     }
+}
+
+/// Whether the calling kernel thread can step through its own instructions. A debugger would stop at
+/// each step, and valgrind ignores the request.
+pub fn can_step() -> bool {
+    let mut buffer = [0; 512];
+    super::arch::CAN_STEP
+        && !*UNDER_VALGRIND
+        && super::kernel::read_proc(format_args!("thread-self/status"), &mut buffer)
+            .contains("TracerPid:\t0\n")
 }

@@ -1,7 +1,10 @@
 //! Condition variables. A bubble's waiters queue here, and glibc never learns of them.
 
 use super::{Limit, locks};
-use crate::engine::Engine;
+use crate::calls::waiting::has_expired;
+use crate::engine::Handle;
+use crate::engine::running::wait_on;
+use crate::engine::running::wake_on;
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Key, Turn};
 use crate::sys::kernel::zeroed;
@@ -69,19 +72,19 @@ pub unsafe fn clock_of(condition: usize) -> libc::clockid_t {
 ///
 /// # Safety
 /// The arguments are those of `pthread_cond_clockwait`.
-pub unsafe fn wait(engine: &mut Engine, condition: usize, mutex: usize, limit: Limit) -> isize {
+pub unsafe fn wait(engine: &mut Handle, condition: usize, mutex: usize, limit: Limit) -> isize {
     // SAFETY: the caller's promise.
     let (Some(mut deadline), is_shared) =
         (unsafe { (limit.deadline(engine), SHARED.is_set(condition)) })
     else {
         return libc::EINVAL as isize;
     };
-    let has_expired = engine.has_expired(&mut deadline);
+    let has_expired = has_expired(engine, &mut deadline);
     // A signal from outside must find this thread counted as soon as the mutex is free.
-    engine.world.presence.count(condition);
+    engine.world.outside.presence.count(condition);
     // SAFETY: the caller's promise.
     match unsafe { next!(pthread_mutex_unlock(mutex) -> i32) } {
-        0 => _ = engine.wake_on(mutex, !0, 1, |_| 0),
+        0 => _ = wake_on(engine, mutex, !0, 1, |_| 0),
         failure => return failure as isize,
     }
     if has_expired {
@@ -90,16 +93,16 @@ pub unsafe fn wait(engine: &mut Engine, condition: usize, mutex: usize, limit: L
     }
     // Another process's signal cannot be seen, so while there is one, any look may be the wake.
     let block = Block::new(Wait::Condition, Key(condition as u64), deadline)
-        .rechecked(is_shared && !engine.world.children.is_empty());
+        .rechecked(is_shared && !engine.world.outside.children.is_empty());
     let mut is_first_look = true;
-    match engine.wait_on(&block, || std::mem::take(&mut is_first_look)) {
+    match wait_on(engine, &block, || std::mem::take(&mut is_first_look)) {
         Some(Waker::Deadline) => libc::ETIMEDOUT as isize,
         _ => 0,
     }
 }
 
 /// `pthread_cond_signal` and `pthread_cond_broadcast`. `real` is glibc's.
-pub fn signal(engine: &mut Engine, condition: usize, most: u32, real: impl Fn() -> i32) -> isize {
+pub fn signal(engine: &mut Handle, condition: usize, most: u32, real: impl Fn() -> i32) -> isize {
     if engine.model.waiters(Key(condition as u64)).next().is_none() || most != 1 {
         real();
     }

@@ -1,8 +1,11 @@
 //! Mutexes, read-write locks, semaphores and their kin: try glibc's, block here, try again.
 
 use super::{Limit, field};
+use crate::calls::waiting::interrupted;
 use crate::calls::{FORWARD, RESTART};
-use crate::engine::Engine;
+use crate::engine::Handle;
+use crate::engine::running::wait_on;
+use crate::engine::running::wake_on;
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Stamp, Turn};
 use crate::sys::kernel;
@@ -26,16 +29,16 @@ const ONCE_IN_PROGRESS: i32 = 1;
 /// Waits until `attempt` gives something other than `EBUSY`. `is_unseen` says that the object may
 /// be released by a route that passes no symbol here.
 unsafe fn acquire(
-    engine: &mut Engine,
+    engine: &mut Handle,
     wait: Wait,
     object: usize,
     limit: Limit,
-    is_unseen: impl Fn(&Engine) -> bool,
+    is_unseen: impl Fn(&mut Handle) -> bool,
     attempt: impl Fn() -> i32,
 ) -> isize {
     // SAFETY: the caller's promise.
     let Some(deadline) = (unsafe { limit.deadline(engine) }) else { return EINVAL as isize };
-    if deadline.at <= engine.model.time.now {
+    if deadline.at <= engine.model.now() {
         let result = attempt();
         engine.turn(Turn::Poll);
         return if result == EBUSY { ETIMEDOUT } else { result } as isize;
@@ -43,7 +46,7 @@ unsafe fn acquire(
     let mut result = EBUSY;
     loop {
         let block = Block::new(wait, Key(object as u64), deadline).rechecked(is_unseen(engine));
-        let waker = engine.wait_on(&block, || {
+        let waker = wait_on(engine, &block, || {
             result = attempt();
             result == EBUSY
         });
@@ -53,7 +56,7 @@ unsafe fn acquire(
                 return Some(attempt()).filter(|&last| last != EBUSY).unwrap_or(ETIMEDOUT) as isize;
             }
             Some(Waker::Signal) if wait == Wait::Semaphore => {
-                return Some(engine.interrupted(deadline.at == NEVER))
+                return Some(interrupted(engine, deadline.at == NEVER))
                     .filter(|&result| result == RESTART)
                     .unwrap_or(libc::EINTR as isize);
             }
@@ -65,10 +68,9 @@ unsafe fn acquire(
 
 /// Called once glibc has released the object, which has woken any real thread that waits.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn released(engine: &mut Engine, object: usize, most: u32) {
-    if engine.wake_on(object, !0, most, |_| 0) != 0 {
-        engine.give_way_after_spin();
-        engine.offer_switch();
+pub fn released(engine: &mut Handle, object: usize, most: u32) {
+    if wake_on(engine, object, !0, most, |_| 0) != 0 {
+        engine.after_wake();
     }
 }
 
@@ -76,19 +78,18 @@ pub fn released(engine: &mut Engine, object: usize, most: u32) {
 ///
 /// # Safety
 /// The arguments are those of `pthread_mutex_clocklock`.
-pub unsafe fn lock_mutex(engine: &mut Engine, mutex: usize, limit: Limit) -> isize {
+pub unsafe fn lock_mutex(engine: &mut Handle, mutex: usize, limit: Limit) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
         let kind = field(mutex, MUTEX_KIND);
-        let is_owner =
-            field(mutex, MUTEX_OWNER) == engine.threads.hosts[engine.model.current].thread_id;
+        let is_owner = field(mutex, MUTEX_OWNER) == engine.threads[engine.model.current].thread_id;
         if kind & 3 == libc::PTHREAD_MUTEX_ERRORCHECK && is_owner {
             return EDEADLK as isize;
         }
         // A condition wait outside the bubble releases its mutex without passing a symbol.
-        let is_unseen = |engine: &Engine| {
+        let is_unseen = |engine: &mut Handle| {
             kind & (MUTEX_ROBUST | MUTEX_SHARED) != 0
-                || engine.find_by_thread_id(field(mutex, MUTEX_OWNER)).is_none()
+                || engine.threads().find_by_thread_id(field(mutex, MUTEX_OWNER)).is_none()
         };
         acquire(
             engine,
@@ -105,7 +106,7 @@ pub unsafe fn lock_mutex(engine: &mut Engine, mutex: usize, limit: Limit) -> isi
 ///
 /// # Safety
 /// `lock` is a `pthread_rwlock_t`.
-pub unsafe fn must_readers_queue(engine: &Engine, lock: usize) -> bool {
+pub unsafe fn must_readers_queue(engine: &Handle, lock: usize) -> bool {
     // SAFETY: the caller's promise.
     let kind = unsafe { field(lock, RWLOCK_KIND) };
     kind == RWLOCK_PREFERS_WRITERS && engine.model.waiters(Key(lock as u64)).next().is_some()
@@ -114,7 +115,7 @@ pub unsafe fn must_readers_queue(engine: &Engine, lock: usize) -> bool {
 /// # Safety
 /// The arguments are those of `pthread_rwlock_clockwrlock`.
 pub unsafe fn lock_rwlock(
-    engine: &mut Engine,
+    engine: &mut Handle,
     lock: usize,
     limit: Limit,
     is_writer: bool,
@@ -146,7 +147,7 @@ pub unsafe fn lock_rwlock(
 
 /// # Safety
 /// The arguments are those of `sem_clockwait`.
-pub unsafe fn take_semaphore(engine: &mut Engine, semaphore: usize, limit: Limit) -> isize {
+pub unsafe fn take_semaphore(engine: &mut Handle, semaphore: usize, limit: Limit) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
         let attempt = || match (next!(sem_trywait(semaphore) -> i32), kernel::errno()) {
@@ -160,7 +161,7 @@ pub unsafe fn take_semaphore(engine: &mut Engine, semaphore: usize, limit: Limit
 }
 
 /// Waits for a lock whose release passes no symbol: a spin lock or a stream's.
-pub fn lock_unseen(engine: &mut Engine, object: usize, is_locked: impl Fn() -> bool) -> isize {
+pub fn lock_unseen(engine: &mut Handle, object: usize, is_locked: impl Fn() -> bool) -> isize {
     // SAFETY: there is no time to read.
     unsafe {
         acquire(
@@ -186,7 +187,7 @@ pub unsafe fn is_in_progress(once: usize) -> bool {
 
 /// # Safety
 /// `once` is a `pthread_once_t`.
-pub unsafe fn await_once(engine: &mut Engine, once: usize) -> isize {
+pub unsafe fn await_once(engine: &mut Handle, once: usize) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
         acquire(
@@ -206,13 +207,13 @@ pub unsafe fn await_once(engine: &mut Engine, once: usize) -> isize {
 ///
 /// # Safety
 /// `barrier` is a `pthread_barrier_t`.
-pub unsafe fn await_barrier(engine: &mut Engine, barrier: usize) -> isize {
+pub unsafe fn await_barrier(engine: &mut Handle, barrier: usize) -> isize {
     // SAFETY: the caller's promise.
     let (count, is_shared) =
         unsafe { (field(barrier, BARRIER_COUNT), field(barrier, BARRIER_SHARED) != 0) };
     let key = Key(barrier as u64);
     let waiting = engine.model.waiters(key).count();
-    if waiting == 0 && (is_shared || engine.world.sharing.has_helpers()) {
+    if waiting == 0 && (is_shared || engine.world.outside.sharing.has_helpers()) {
         return FORWARD;
     }
     if waiting + 1 >= count as usize {

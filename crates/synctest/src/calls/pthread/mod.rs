@@ -9,7 +9,7 @@ pub mod locks;
 pub mod threads;
 
 use super::given;
-use crate::engine::Engine;
+use crate::engine::Handle;
 use crate::model::{Deadline, SECOND, Scale, Stamp};
 
 /// When a timed wait ends: a clock, and a pointer to an absolute time on it or null.
@@ -20,7 +20,7 @@ impl Limit {
     pub const NONE: Self = Self(libc::CLOCK_REALTIME, 0);
 
     /// `None` if glibc would call it invalid.
-    unsafe fn deadline(self, engine: &mut Engine) -> Option<Deadline> {
+    unsafe fn deadline(self, engine: &mut Handle) -> Option<Deadline> {
         let scale = match self.0 {
             libc::CLOCK_REALTIME => Scale::Calendar,
             libc::CLOCK_MONOTONIC => Scale::Monotonic,

@@ -2,7 +2,9 @@
 
 use super::Limit;
 use crate::calls::{FORWARD, RESTART, give};
-use crate::engine::{Engine, Routine, waiters};
+use crate::engine::life::spawn;
+use crate::engine::running::holding;
+use crate::engine::{Handle, carrier::waiters, threads::Routine};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Id, Key, ROOT, State, Turn};
 use crate::sys::arch::{Args, syscall};
@@ -16,7 +18,7 @@ pub const LONGEST_NAME: usize = 15;
 /// # Safety
 /// The arguments are those of `pthread_create`.
 pub unsafe fn create(
-    engine: &mut Engine,
+    engine: &mut Handle,
     handle: usize,
     attributes: usize,
     routine: Routine,
@@ -24,8 +26,8 @@ pub unsafe fn create(
 ) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
-        match engine.spawn(attributes as *const _, routine, argument) {
-            Ok(id) => give(handle, engine.threads.hosts[id].handle),
+        match spawn(engine, attributes as *const _, routine, argument) {
+            Ok(id) => give(handle, engine.threads[id].handle),
             Err(errno) => return errno as isize,
         }
     }
@@ -38,28 +40,28 @@ pub unsafe fn create(
 /// # Safety
 /// The arguments are those of `pthread_clockjoin_np`.
 pub unsafe fn join(
-    engine: &mut Engine,
+    engine: &mut Handle,
     handle: pthread_t,
     result: usize,
     limit: Option<Limit>,
 ) -> isize {
     // SAFETY: the caller's promise.
     let (target, deadline) =
-        unsafe { (engine.find(handle), limit.unwrap_or(Limit::NONE).deadline(engine)) };
+        unsafe { (engine.threads().find(handle), limit.unwrap_or(Limit::NONE).deadline(engine)) };
     let Some(deadline) = deadline else { return EINVAL as isize };
     let mut outcome = EBUSY;
     let waker = match target {
         Some(id) if id == engine.model.current => return libc::EDEADLK as isize,
-        Some(id) if engine.threads.hosts[id].is_detached => return EINVAL as isize,
+        Some(id) if engine.threads[id].is_detached => return EINVAL as isize,
         Some(id) => {
             let block =
                 Block::new(Wait::Join(engine.model.threads[id].number), Key::end_of(id), deadline);
-            let has_ended = |engine: &Engine| engine.model.threads[id].state == State::Ended;
+            let has_ended = |engine: &Handle| engine.model.threads[id].state == State::Ended;
             let waker =
                 if has_ended(engine) || limit.is_none() { None } else { engine.block(&block) };
             if has_ended(engine) {
                 // SAFETY: the caller's promise.
-                unsafe { give(result, engine.threads.hosts[id].result) };
+                unsafe { give(result, engine.threads[id].result) };
                 outcome = detach_thread(engine, id) as i32;
             }
             waker
@@ -75,7 +77,7 @@ pub unsafe fn join(
             let must_wait = !attempt() && limit.is_some();
             must_wait
                 .then(|| {
-                    engine.holding(Some(Hold::Helper), |engine| {
+                    holding(engine, Some(Hold::Helper), |engine| {
                         engine.block_until(&block, |_| attempt())
                     })
                 })
@@ -93,33 +95,32 @@ pub unsafe fn join(
     }
 }
 
-fn detach_thread(engine: &mut Engine, id: Id) -> isize {
-    if std::mem::replace(&mut engine.threads.hosts[id].is_detached, true) {
+fn detach_thread(engine: &mut Handle, id: Id) -> isize {
+    if std::mem::replace(&mut engine.threads[id].is_detached, true) {
         return EINVAL as isize;
     }
     if engine.model.threads[id].state == State::Ended {
-        engine.reap(id);
+        engine.threads().reap(id);
     }
     0
 }
 
 /// # Safety
 /// The handle is of a thread that is alive or joinable.
-pub unsafe fn detach(engine: &mut Engine, handle: pthread_t) -> isize {
+pub unsafe fn detach(engine: &mut Handle, handle: pthread_t) -> isize {
     // SAFETY: the caller's promise.
-    unsafe { engine.find(handle) }
+    unsafe { engine.threads().find(handle) }
         .filter(|&id| id != ROOT)
         .map_or(FORWARD, |id| detach_thread(engine, id))
 }
 
 /// # Safety
 /// The handle is of a thread that is alive or joinable.
-pub unsafe fn cancel(engine: &mut Engine, handle: pthread_t) -> isize {
+pub unsafe fn cancel(engine: &mut Handle, handle: pthread_t) -> isize {
     // SAFETY: the caller's promise.
-    let Some(id) = (unsafe { engine.find(handle) }) else { return FORWARD };
+    let Some(id) = (unsafe { engine.threads().find(handle) }) else { return FORWARD };
     let (state, wait) = (engine.model.threads[id].state, engine.model.threads[id].wait);
-    if state != State::Ended && !std::mem::replace(&mut engine.threads.hosts[id].is_cancelled, true)
-    {
+    if state != State::Ended && !std::mem::replace(&mut engine.threads[id].is_cancelled, true) {
         engine.threads.cancellations += 1;
         engine.carrier.call_attention();
         if engine.threads.is_cancelling(id, wait) {
@@ -130,16 +131,16 @@ pub unsafe fn cancel(engine: &mut Engine, handle: pthread_t) -> isize {
 }
 
 /// `name` is the whole of a name that the kernel would cut short.
-pub fn set_name(engine: &mut Engine, id: Id, name: &[u8]) {
-    let host = &mut engine.threads.hosts[id];
-    (host.name, host.short_name) = (name.iter().copied().collect(), [0; _]);
-    host.short_name[..LONGEST_NAME].iter_mut().zip(name).for_each(|(to, from)| *to = *from);
+pub fn set_name(engine: &mut Handle, id: Id, name: &[u8]) {
+    let thread = &mut engine.threads[id];
+    (thread.name, thread.short_name) = (name.iter().copied().collect(), [0; _]);
+    thread.short_name[..LONGEST_NAME].iter_mut().zip(name).for_each(|(to, from)| *to = *from);
 }
 
 /// # Safety
 /// `buffer` has room for 16 bytes.
-pub unsafe fn get_name(engine: &Engine, id: Id, buffer: usize) -> isize {
-    let short = engine.threads.hosts[id].short_name;
+pub unsafe fn get_name(engine: &Handle, id: Id, buffer: usize) -> isize {
+    let short = engine.threads[id].short_name;
     if short[0] == 0 {
         return FORWARD;
     }
@@ -149,7 +150,7 @@ pub unsafe fn get_name(engine: &Engine, id: Id, buffer: usize) -> isize {
 }
 
 /// `prctl`, for the calling thread's name. The root's is the carrier's too.
-pub(in crate::calls) unsafe fn control(engine: &mut Engine, &[option, name, ..]: &Args) -> isize {
+pub(in crate::calls) unsafe fn control(engine: &mut Handle, &[option, name, ..]: &Args) -> isize {
     let id = engine.model.current;
     // SAFETY: the argument is a string, or room for one.
     unsafe {
@@ -168,19 +169,50 @@ pub(in crate::calls) unsafe fn control(engine: &mut Engine, &[option, name, ..]:
 /// A call on a thread's affinity or priority, which names the thread in argument `place`. A thread's
 /// own are kept by its lender, so that they do not apply to the carrier.
 pub(in crate::calls) unsafe fn on_lender(
-    engine: &mut Engine,
+    engine: &mut Handle,
     number: i64,
     args: &Args,
     place: usize,
 ) -> isize {
-    let (host, mut args) = (&mut engine.threads.hosts[engine.model.current], *args);
-    if args[place] as i32 != 0 && args[place] as i32 != host.thread_id {
+    let id = engine.model.current;
+    let (thread, mut args) = (&mut engine.threads[id], *args);
+    if args[place] as i32 != 0 && args[place] as i32 != thread.thread_id {
         return FORWARD;
     }
-    args[place] = host.thread_id as usize;
+    args[place] = thread.thread_id as usize;
     if matches!(number, libc::SYS_sched_setaffinity | libc::SYS_setpriority) {
-        host.reusable = None;
+        thread.reusable = None;
     }
     // SAFETY: the caller's promise.
     unsafe { syscall(number, &args) }
+}
+
+/// `None` if the call is not of this family.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[allow(non_upper_case_globals, unused_variables)]
+pub unsafe fn dispatch(
+    engine: &mut Handle,
+    number: i64,
+    args: &Args,
+) -> Option<crate::calls::Reply> {
+    use crate::calls::number::*;
+    let [a, b, c, ..] = *args;
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        match number {
+            // As on a kernel before 5.16, so that the caller falls back on `futex`.
+            SYS_futex_waitv => -ENOSYS as isize,
+
+            SYS_gettid => engine.threads[engine.model.current].thread_id as isize,
+            SYS_prctl => control(engine, args),
+            SYS_sched_setaffinity | SYS_sched_getaffinity => on_lender(engine, number, args, 0),
+            SYS_setpriority | SYS_getpriority if a as u32 == PRIO_PROCESS => {
+                on_lender(engine, number, args, 1)
+            }
+            _ => return None,
+        }
+    };
+    Some(crate::calls::typed(result))
 }

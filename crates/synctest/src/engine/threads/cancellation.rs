@@ -12,9 +12,9 @@ pub const CANCELLED: usize = usize::MAX;
 impl Threads {
     /// Whether the current thread, `id`, is to act on a cancellation now.
     pub fn take_cancellation(&mut self, id: Id, at_cancellation_point: bool) -> bool {
-        let is_due = self.hosts[id].is_cancelled && self.is_cancellable(id, at_cancellation_point);
+        let is_due = self.all[id].is_cancelled && self.is_cancellable(id, at_cancellation_point);
         if is_due {
-            self.hosts[id].is_cancelled = false;
+            self.all[id].is_cancelled = false;
             self.cancellations -= 1;
         }
         is_due
@@ -25,7 +25,7 @@ impl Threads {
         use Wait::{Barrier, Bubble, Futex, Idle, Mutex, Once, RwLock, Spin};
         let is_cancellation_point =
             !matches!(wait, Futex | Mutex | RwLock | Barrier | Once | Idle | Spin | Bubble);
-        self.hosts[id].is_cancelled
+        self.all[id].is_cancelled
             && wait != Bubble
             && self.is_cancellable(id, is_cancellation_point)
     }
@@ -34,7 +34,7 @@ impl Threads {
         let (mut state, mut kind, mut unused) = (0, 0, 0);
         // SAFETY: the thread is the caller or is stopped. Each setting is put back as it was.
         unsafe {
-            arch::as_thread(self.hosts[id].context.thread_pointer, || {
+            arch::as_thread(self.all[id].context.thread_pointer, || {
                 next!(pthread_setcancelstate(0, &raw mut state) -> i32);
                 next!(pthread_setcancelstate(state, &raw mut unused) -> i32);
                 next!(pthread_setcanceltype(0, &raw mut kind) -> i32);

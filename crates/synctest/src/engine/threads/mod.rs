@@ -1,22 +1,20 @@
-//! The life of a bubble's thread: its start, its end, and the return of its lender.
+//! The real side of a bubble's threads: their stacks, lenders, handles and names.
 
 mod cancellation;
-mod eviction;
-mod frames;
 
 pub use cancellation::CANCELLED;
-pub use frames::exit_thread;
 
-use super::block::Errand;
-use super::state::Engine;
-use super::watchdog::{LOCK_LIMIT, give_up};
+use super::Part;
+use super::carrier::Carrier;
+use super::carrier::watchdog::{LOCK_LIMIT, give_up};
 use crate::event::ThreadNumber;
 use crate::heap::List;
 use crate::model::{Id, ROOT, State};
 use crate::sys::arch::{self, Context};
-use crate::sys::lender::{self, Lender};
+use crate::sys::lender::Lender;
 use crate::sys::next::next;
 use crate::sys::tls;
+use std::ops::{Index, IndexMut};
 
 pub type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
 
@@ -25,7 +23,7 @@ const MOST_SPARE_LENDERS: u32 = 128;
 
 /// What the engine keeps for a thread, beside the model's record.
 #[derive(Default)]
-pub struct Host {
+pub struct Thread {
     pub context: Context,
     /// The root has none.
     pub lender: Option<Lender>,
@@ -34,15 +32,14 @@ pub struct Host {
     pub name: List<u8>,
     /// Its stack size, if its lender can serve another thread afterwards.
     pub reusable: Option<usize>,
-    is_reused: bool,
-    start: Option<(Routine, usize)>,
+    pub is_reused: bool,
+    pub start: Option<(Routine, usize)>,
     pub result: usize,
     pub is_detached: bool,
     /// A thread outside the bubble joins or detaches it, so its lender must really exit.
     pub is_claimed: bool,
     pub is_cancelled: bool,
     pub has_yielded: bool,
-    pub next_probe: super::probe::NextProbe,
     /// The last address that it waited on and that is not in static data.
     pub plain_address: usize,
     /// Where it is in a call that the bubble cannot take over, and when it was first and last there.
@@ -60,7 +57,7 @@ pub struct Host {
 #[derive(Default)]
 pub struct Threads {
     /// By [`Id`].
-    pub hosts: List<Host>,
+    all: List<Thread>,
     spare: List<(usize, Lender)>,
     /// The names of the latest threads to have been forgotten, as a ring.
     pub past_names: List<(ThreadNumber, List<u8>)>,
@@ -69,7 +66,7 @@ pub struct Threads {
     pub cancellations: u32,
 }
 
-impl Host {
+impl Thread {
     pub fn has_started(&self) -> bool {
         self.start.is_none()
     }
@@ -77,29 +74,40 @@ impl Host {
 
 impl Threads {
     pub fn restart(&mut self, thread_id: i32) {
-        self.hosts.clear();
+        self.all.clear();
         self.past_names.clear();
         (self.forgotten, self.cancellations) = (0, 0);
         let context = Context { stack_pointer: 0, thread_pointer: arch::thread_pointer() };
         // SAFETY: `pthread_self` has no preconditions.
         let handle = unsafe { libc::pthread_self() };
-        self.hosts.push(Host { context, handle, thread_id, ..Host::default() });
+        self.all.push(Thread { context, handle, thread_id, ..Thread::default() });
     }
 
     pub fn name(&self, id: Id) -> Option<String> {
-        let host = &self.hosts[id];
-        if !host.name.is_empty() {
-            Some(String::from_utf8_lossy(&host.name).into_owned())
+        let thread = &self[id];
+        if !thread.name.is_empty() {
+            Some(String::from_utf8_lossy(&thread.name).into_owned())
         } else if id == ROOT {
             // SAFETY: the root is the caller or is stopped, and std finds its thread afresh.
             unsafe {
-                arch::as_thread(host.context.thread_pointer, || {
+                arch::as_thread(thread.context.thread_pointer, || {
                     std::thread::current().name().map(String::from)
                 })
             }
         } else {
             None
         }
+    }
+
+    /// The slot of the thread that started last, if none has ended.
+    pub(super) fn newest(&self) -> Id {
+        self.all.len() - 1
+    }
+
+    /// A parked lender with a stack of this size, whose last thread has ended.
+    pub(super) fn take_spare_lender(&mut self, size: Option<usize>) -> Option<Lender> {
+        let index = self.spare.iter().rposition(|&(own, _)| Some(own) == size)?;
+        Some(self.spare.remove(index as u32).1)
     }
 
     pub fn release_spare_lenders(&mut self) {
@@ -111,65 +119,42 @@ impl Threads {
     }
 }
 
-impl Engine {
-    /// Adds a runnable thread, or gives the `errno` of `pthread_create`.
-    ///
-    /// # Safety
-    /// As for `pthread_create`.
-    pub unsafe fn spawn(
-        &mut self,
-        attributes: *const libc::pthread_attr_t,
-        routine: Routine,
-        argument: usize,
-    ) -> Result<Id, i32> {
-        // SAFETY: the caller's promise.
-        let (attributes, is_detached, reusable) = unsafe { lender::study(attributes) };
-        let spare = self.threads.spare.iter().rposition(|&(size, _)| Some(size) == reusable);
-        let lender = match spare {
-            Some(index) => self.threads.spare.remove(index as u32).1,
-            None => {
-                // SAFETY: `study` made the attributes joinable.
-                unsafe { Lender::start(&raw const attributes, |create| self.call_out(create)) }?
-            }
-        };
-        let (id, context) = (self.model.spawn(), lender.context(frames::begin));
+impl Index<Id> for Threads {
+    type Output = Thread;
+
+    #[inline(always)]
+    fn index(&self, id: Id) -> &Thread {
+        &self.all[id]
+    }
+}
+
+impl IndexMut<Id> for Threads {
+    #[inline(always)]
+    fn index_mut(&mut self, id: Id) -> &mut Thread {
+        &mut self.all[id]
+    }
+}
+
+impl Part<'_, Threads> {
+    /// Adds a runnable thread that will go on at `context`, on this lender's stack.
+    pub(super) fn add(&mut self, carrier: &Carrier, lender: Lender, context: Context) -> Id {
+        let id = self.model.spawn();
         // SAFETY: the lender is parked, and does not use its slots.
-        let slots = unsafe { &mut *tls::slots_at(context.thread_pointer) };
-        (slots.bubble, slots.id) = (std::ptr::from_ref(self.carrier) as usize, id);
-        if self.threads.hosts.len() == id {
-            self.threads.hosts.push(Host::default());
+        let slots = unsafe { &*tls::slots_at(context.thread_pointer) };
+        slots.bubble.set(std::ptr::from_ref(carrier) as usize);
+        slots.id.set(id);
+        if self.all.len() == id {
+            self.all.push(Thread::default());
         }
-        self.threads.hosts[id] = Host {
+        self.state[id] = Thread {
             context,
             lender: Some(lender),
             handle: lender.handle,
             thread_id: lender.id,
-            reusable,
-            is_reused: spare.is_some(),
-            start: Some((routine, argument)),
-            is_detached,
-            short_name: self.threads.hosts[self.model.current].short_name,
-            ..Host::default()
+            short_name: self.state[self.model.current].short_name,
+            ..Thread::default()
         };
-        self.world.signals.inherit(self.model.current, id);
-        self.carrier.note_progress();
-        Ok(id)
-    }
-
-    /// Runs `create` as the program's own code, because the allocator's lock may be with a thread that
-    /// has been preempted. The new thread inherits a mask that keeps the program's signals from it.
-    fn call_out(&mut self, create: &mut dyn FnMut() -> i32) -> i32 {
-        self.world.signals.hold_back();
-        self.model.call_outs += 1;
-        // Other threads may use the engine meanwhile, and passing it on tells the compiler so.
-        let carrier = std::hint::black_box(&mut *self).carrier;
-        carrier.set_gate(true);
-        let result = create();
-        carrier.set_gate(false);
-        self.model.call_outs -= 1;
-        let mask = self.world.signals.threads[self.model.current].mask;
-        self.world.signals.set_mask(&self.model, mask);
-        result
+        id
     }
 
     /// The thread of this bubble that has this handle.
@@ -177,86 +162,64 @@ impl Engine {
     /// # Safety
     /// The handle is of a thread that is alive or joinable.
     pub unsafe fn find(&self, handle: libc::pthread_t) -> Option<Id> {
-        let has_it = |&id: &Id| {
-            self.model.threads.get(id).is_some() && self.threads.hosts[id].handle == handle
-        };
+        let has_it = |&id: &Id| self.model.threads.get(id).is_some() && self[id].handle == handle;
         // SAFETY: the caller's promise keeps its thread-locals mapped.
-        let likely = unsafe { (*tls::slots_at(tls::thread_pointer_of(handle))).id };
-        std::iter::once(likely).chain(0..self.threads.hosts.len()).find(has_it)
+        let likely = unsafe { (*tls::slots_at(tls::thread_pointer_of(handle))).id.get() };
+        std::iter::once(likely).chain(0..self.all.len()).find(has_it)
     }
 
     pub fn find_by_thread_id(&self, thread_id: i32) -> Option<Id> {
-        self.model
-            .threads
-            .iter()
-            .map(|(id, _)| id)
-            .find(|&id| self.threads.hosts[id].thread_id == thread_id)
+        self.model.threads.iter().map(|(id, _)| id).find(|&id| self[id].thread_id == thread_id)
     }
 
-    /// Lets the threads go that have been joined or detached from outside the bubble.
-    pub(super) fn honour_claims(&mut self) {
-        while let Some(handle) = self.world.sharing.claims.pop() {
-            let has_it = |&(id, _): &(Id, _)| id != ROOT && self.threads.hosts[id].handle == handle;
-            let Some((id, thread)) = self.model.threads.iter().find(has_it) else { continue };
-            self.threads.hosts[id].is_claimed = true;
-            if thread.state == State::Ended && id == self.model.current {
-                self.errand = Errand::Reap(id);
-                self.switch(self.runner);
-            } else if thread.state == State::Ended {
-                self.reap(id);
-            }
-        }
+    /// Notes that a thread outside joins or detaches this one. Returns it if it has ended.
+    pub(super) fn claim(&mut self, handle: libc::pthread_t) -> Option<Id> {
+        let has_it = |&(id, _): &(Id, _)| id != ROOT && self.state[id].handle == handle;
+        let (id, thread) = self.model.threads.iter().find(has_it)?;
+        self.state[id].is_claimed = true;
+        (thread.state == State::Ended).then_some(id)
     }
 
-    fn end_thread(&mut self, result: usize) -> ! {
-        let id = self.model.current;
-        let host = &mut self.threads.hosts[id];
-        host.result = result;
-        self.threads.cancellations -= u32::from(std::mem::take(&mut host.is_cancelled));
-        if host.lender.is_some_and(|lender| lender.holds_robust_mutex()) {
-            host.reusable = None;
+    /// Ends the current thread. Returns whether its lender is to be given back at once.
+    pub(super) fn end(&mut self, result: usize) -> bool {
+        let thread = &mut self.state.all[self.model.current];
+        thread.result = result;
+        self.state.cancellations -= u32::from(std::mem::take(&mut thread.is_cancelled));
+        if thread.lender.is_some_and(|lender| lender.holds_robust_mutex()) {
+            thread.reusable = None;
         }
         self.model.end();
-        self.world.signals.forget(&self.model, id);
-        self.carrier.note_progress();
-        let host = &self.threads.hosts[id];
-        if host.is_detached || host.is_claimed || host.reusable.is_none() {
-            self.errand = Errand::Reap(id);
-            self.switch(self.runner);
-        } else {
-            self.schedule();
-        }
-        unreachable!("nothing switches back to an ended thread")
+        thread.is_detached || thread.is_claimed || thread.reusable.is_none()
     }
 
     /// Gives back the lender of a thread that has ended, unless a join is still to come for it.
     pub fn reap(&mut self, id: Id) {
-        let host = &mut self.threads.hosts[id];
-        let is_forgotten = host.is_detached || host.is_claimed;
-        if let Some(lender) = host.lender.take() {
-            match host.reusable {
-                Some(size) if !host.is_claimed && self.threads.spare.len() < MOST_SPARE_LENDERS => {
-                    self.threads.spare.push((size, lender));
+        let thread = &mut self.state.all[id];
+        let is_forgotten = thread.is_detached || thread.is_claimed;
+        if let Some(lender) = thread.lender.take() {
+            match thread.reusable {
+                Some(size) if !thread.is_claimed && self.state.spare.len() < MOST_SPARE_LENDERS => {
+                    self.state.spare.push((size, lender));
                 }
                 reusable => {
-                    lender.exit(host.result);
+                    lender.exit(thread.result);
                     // Its stack may be the program's, and its robust mutexes are released last.
                     if reusable.is_none() && !lender.await_exit(LOCK_LIMIT) {
-                        give_up(self.carrier);
+                        give_up(false);
                     }
-                    host.reusable = None;
+                    thread.reusable = None;
                 }
             }
         }
         if !is_forgotten {
             return;
         }
-        if host.reusable.is_none() && !host.is_claimed {
+        if thread.reusable.is_none() && !thread.is_claimed {
             // SAFETY: the thread is still joinable, and the program has given up its handle.
-            unsafe { next!(pthread_detach(host.handle) -> i32) };
+            unsafe { next!(pthread_detach(thread.handle) -> i32) };
         }
-        let past = (self.model.threads.remove(id).number, std::mem::take(&mut host.name));
-        let Threads { past_names, forgotten, .. } = &mut self.threads;
+        let past = (self.model.threads.remove(id).number, std::mem::take(&mut thread.name));
+        let Threads { past_names, forgotten, .. } = &mut self.state;
         if past.1.is_empty() {
             return;
         }

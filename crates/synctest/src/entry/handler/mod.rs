@@ -5,10 +5,10 @@ mod delivery;
 mod take_over;
 
 use super::raw::by_number;
-use crate::engine::{Carrier, Engine, POKE_CODE, enter, leave, leave_at_once};
+use crate::engine::carrier::watchdog::POKE_CODE;
+use crate::engine::{Carrier, Handle, enter, leave, leave_at_once, running};
 use crate::sys::actions::{self, Action, POKE};
 use crate::sys::arch::Interrupted;
-use crate::sys::breakpoint::TRAP_PERF;
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
 use crate::sys::traps;
@@ -26,16 +26,8 @@ pub unsafe extern "C-unwind" fn handle(
     info: *mut siginfo_t,
     context: *mut ucontext_t,
 ) {
-    Carrier::set_breakpoint_enabled(false);
-    // SAFETY: the caller's promise.
-    unsafe { sort_out(signal, info, context) };
-    Carrier::set_breakpoint_enabled(true);
-}
-
-unsafe fn sort_out(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
     // SAFETY: the kernel passes both, and they are this handler's alone.
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
-    interrupted.restore_stack();
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
     let is_ours = match (signal, details.si_code) {
         (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {
@@ -45,10 +37,7 @@ unsafe fn sort_out(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) 
         (SIGSEGV, _) if traps::was_counter_trapped() && interrupted.is_counter_read(details) => {
             counter_read(&mut interrupted)
         }
-        (SIGSEGV, POKE_CODE) => sample(&mut interrupted),
-        (SIGTRAP, libc::TRAP_TRACE | TRAP_PERF)
-            if mask.is_some() || !Action::of(signal).is_handled() =>
-        {
+        (SIGTRAP, libc::TRAP_TRACE) if mask.is_some() || !Action::of(signal).is_handled() => {
             step(&mut interrupted)
         }
         (POKE, code) => {
@@ -97,56 +86,40 @@ fn inline_call(number: i32, interrupted: &mut Interrupted<'_>) -> bool {
     true
 }
 
-/// Enters the engine from the middle of the program's code. Returns false if the gate is closed.
-fn interrupt(
-    interrupted: &mut Interrupted<'_>,
-    action: fn(&mut Engine, &mut Interrupted<'_>),
-) -> bool {
-    let Some(engine) = enter() else { return false };
-    if Objects::get().is_system_code(interrupted.pc()) {
-        action(engine, interrupted);
-        leave_at_once(engine);
-    } else {
-        actions::allow_pokes();
-        action(engine, interrupted);
-        leave(engine);
+/// Goes back to code that was interrupted. Inside libc it must not be sent anywhere else.
+fn resume(handle: Handle, interrupted: &Interrupted<'_>) {
+    if !handle.carrier.needs_attention() || Objects::get().is_system_code(interrupted.pc()) {
+        return leave_at_once(handle);
     }
-    true
-}
-
-/// On the alternate stack, where nothing may switch threads. The poke is taken last, so that the
-/// watchdog sends no other meanwhile.
-fn sample(interrupted: &mut Interrupted<'_>) -> bool {
-    let Some(carrier) = Carrier::current().filter(|carrier| carrier.is_poked()) else {
-        return true;
-    };
-    if !undo_interruption(carrier, interrupted)
-        && !carrier.is_alternate_stack(interrupted.stack_pointer())
-        && let Some(engine) = enter()
-    {
-        engine.look(interrupted);
-        leave_at_once(engine);
-    }
-    carrier.take_poke();
-    true
+    actions::allow_pokes(true);
+    leave(handle);
 }
 
 fn step(interrupted: &mut Interrupted<'_>) -> bool {
-    if !interrupt(interrupted, Engine::look) {
-        // It has stepped into the engine, so it makes calls after all.
+    let Some(carrier) = Carrier::current() else {
         interrupted.set_stepping(false);
-    }
+        return true;
+    };
+    let mut handle = enter();
+    running::stepped(carrier, handle.as_mut(), interrupted);
+    handle.into_iter().for_each(|handle| resume(handle, interrupted));
     true
 }
 
 fn poke(interrupted: &mut Interrupted<'_>) {
     let Some(carrier) = Carrier::current() else { return };
     match carrier.take_poke() {
-        Some(None) if undo_interruption(carrier, interrupted) => {}
+        None => {}
         Some(Some(blocked)) => take_over(&blocked, interrupted),
-        Some(None) if !interrupt(interrupted, Engine::poked) => carrier.miss_poke(),
-        Some(None) => {}
-        // A sample has found a spin, and sent this one itself.
-        None => _ = interrupt(interrupted, Engine::follow_sample),
+        // A probe ends by itself before long.
+        Some(None) if interrupted.is_stepping() || undo_interruption(carrier, interrupted) => {}
+        Some(None) => match enter() {
+            Some(mut handle) => {
+                carrier.end_probe();
+                running::poked(&mut handle, interrupted);
+                resume(handle, interrupted);
+            }
+            None => carrier.miss_poke(),
+        },
     }
 }

@@ -1,7 +1,10 @@
 //! A real system call that a poke has interrupted.
 
 use crate::calls::{self, FORWARD, futex, in_bubble};
-use crate::engine::{Blocked, Carrier, LOCK_LIMIT, UNSEEN_LIMIT};
+use crate::engine::Carrier;
+use crate::engine::carrier::Blocked;
+use crate::engine::carrier::watchdog::{LOCK_LIMIT, UNSEEN_LIMIT, give_up};
+use crate::engine::running::sit_out_unseen_call;
 use crate::report::Cause;
 use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH};
 use crate::sys::kernel::error;
@@ -43,17 +46,17 @@ pub fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
                 needs: INLINE_CALLS_NEED,
             });
         }
-        if !tls::slots().traps_counter {
-            tls::slots().traps_counter = traps::trap_counter();
+        if !tls::slots().traps_counter.get() {
+            traps::trap_counter();
         }
-        actions::allow_pokes();
-        engine.world.forget_closed_sockets();
+        actions::allow_pokes(true);
+        engine.world.descriptors.forget_closed_sockets();
         let result = match number {
             libc::SYS_futex => futex::take_over(engine, args),
-            libc::SYS_openat => calls::open_fifo(engine, args),
-            _ => calls::dispatch(engine, number, args),
+            libc::SYS_openat => calls::io::fifos::open(engine, args),
+            _ => calls::untyped(calls::dispatch(engine, number, args)),
         };
-        if result == FORWARD && (engine.sit_out_unseen_call(pc) || waited >= UNSEEN_LIMIT) {
+        if result == FORWARD && (sit_out_unseen_call(engine, pc) || waited >= UNSEEN_LIMIT) {
             engine.fail(Cause::UnseenCall(thread, name_of(number)));
         }
         result
@@ -61,7 +64,7 @@ pub fn take_over(blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
     if let (FORWARD, libc::SYS_futex, LOCK_LIMIT.., Some(carrier)) =
         (result, number, waited, Carrier::current())
     {
-        crate::engine::give_up(carrier);
+        give_up(carrier.is_reporting());
     }
     if result == FORWARD {
         Carrier::current().into_iter().for_each(|carrier| carrier.forwarded.set((number, *args)));

@@ -75,6 +75,7 @@ impl Writer<'_> {
             EventKind::Woken(_) if source(event).is_some() => ("wakes", "woken"),
             EventKind::Ended => ("", "ends"),
             EventKind::Preempted => ("", "preempted"),
+            EventKind::Chosen(_) => ("", "chosen by the seed"),
             EventKind::CalendarStep => ("", "steps the calendar"),
             _ => return Ok(()),
         };

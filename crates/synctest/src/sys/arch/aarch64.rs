@@ -21,7 +21,7 @@ use sites::{OWN, REGISTER, SVC};
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-/// Whether user code can step through instructions one at a time.
+/// Only a debugger can step on this CPU, so no spin is proved, and the functions for that do nothing.
 pub const CAN_STEP: bool = false;
 /// The bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 0;
@@ -96,13 +96,12 @@ pub unsafe fn set_thread_pointer(pointer: usize) {
     unsafe { asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags)) };
 }
 
-/// Saves the running thread's stack pointer in `from` and goes on at `to`. `shared` is whatever the
-/// other threads change meanwhile: passing it tells the compiler so.
+/// Saves the running thread's stack pointer in `from` and goes on at `to`.
 ///
 /// # Safety
 /// `to` was saved here or made by [`prepare`], and is used once.
 #[unsafe(naked)]
-pub unsafe extern "C" fn switch_stacks(from: *mut usize, to: usize, shared: *mut ()) {
+pub unsafe extern "C" fn switch_stacks(from: *mut usize, to: usize) {
     naked_asm!(
         "stp x19, x20, [sp, -176]!",
         "stp x21, x22, [sp, 16]; stp x23, x24, [sp, 32]; stp x25, x26, [sp, 48]",
@@ -157,22 +156,6 @@ pub fn counter_frequency() -> Option<u64> {
     Some(FREQUENCY.load(Relaxed))
 }
 
-/// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
-/// is as fast in a debug build.
-///
-/// # Safety
-/// The memory is readable.
-pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe {
-        asm!("2: ldr {word}, [{at}], 8", "eor {hash}, {hash}, {word}", "mul {hash}, {hash}, {odd}",
-            "ror {hash}, {hash}, 35", "cmp {at}, {end}", "b.lo 2b",
-            hash = inout(reg) hash, at = inout(reg) memory.start => _, end = in(reg) memory.end,
-            odd = in(reg) super::MIXER, word = out(reg) _, options(nostack, readonly));
-    }
-    hash
-}
-
 /// The rate for a bubble that has its process to itself: `wanted`, unless the program may know better.
 pub fn choose_frequency(wanted: u64) -> u64 {
     if !FREQUENCY_IS_KNOWN.load(Relaxed) {
@@ -198,10 +181,6 @@ impl Interrupted<'_> {
 
     pub fn stack_pointer(&self) -> usize {
         self.0.uc_mcontext.sp as usize
-    }
-
-    pub(super) fn set_stack_pointer(&mut self, pointer: usize) {
-        self.0.uc_mcontext.sp = pointer as u64;
     }
 
     /// The number of the system call that the thread is about to make.
@@ -274,24 +253,15 @@ impl Interrupted<'_> {
         self.set_pc(self.pc() + 4);
     }
 
-    /// Only a debugger can step on this CPU.
     pub fn set_stepping(&mut self, _on: bool) {}
 
-    /// Negative, zero, carry and overflow.
-    pub fn condition_flags(&self) -> u64 {
-        self.0.uc_mcontext.pstate & 0xF000_0000
+    pub fn reach(&self) -> Option<super::Reach> {
+        None
     }
 
-    /// The general registers with the program counter, then the floating-point ones.
-    pub fn registers(&self) -> [&[u64]; 2] {
-        let general = self.0.uc_mcontext.regs.as_ptr();
-        // SAFETY: `sp` and `pc` follow the 31 registers. After `pstate` and padding comes the
-        // `fpsimd_context`, whose 32 vectors follow a 16-byte header.
-        unsafe {
-            [
-                std::slice::from_raw_parts(general, 33),
-                std::slice::from_raw_parts(general.add(37), 64),
-            ]
-        }
+    pub fn registers(&self) -> impl Iterator<Item = u64> {
+        std::iter::empty()
     }
 }
+
+pub fn set_stepping(_on: bool) {}

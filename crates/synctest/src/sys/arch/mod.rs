@@ -6,11 +6,6 @@ mod cpu;
 
 pub use cpu::*;
 
-use super::tls;
-
-/// An odd multiplier, so that no word is lost from a hash.
-const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
-
 /// The six arguments of a system call.
 pub type Args = [usize; 6];
 
@@ -26,28 +21,20 @@ pub struct Context {
 #[repr(transparent)]
 pub struct Interrupted<'a>(pub &'a mut libc::ucontext_t);
 
-/// Far enough to pass a loop's own frames.
-const LOWERING: usize = 16 << 10;
+/// What the next instruction of an interrupted thread may do to memory.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Reach {
+    /// All that it may read or write. Each range has at most 68 bytes.
+    pub memory: [std::ops::Range<usize>; 2],
+    /// Whether it is arithmetic, so that it keeps to the same stack if it changes the stack pointer.
+    pub is_arithmetic: bool,
+}
 
 impl Interrupted<'_> {
     /// Whether the interrupted code has this signal blocked.
     pub fn blocks(&self, signal: i32) -> bool {
         // SAFETY: the set is whole.
         unsafe { libc::sigismember(&raw const self.0.uc_sigmask, signal) == 1 }
-    }
-
-    /// Makes the frames of the next signal go further down the stack. That signal must be pending
-    /// and not blocked, and its handler must call [`Self::restore_stack`].
-    pub fn lower_stack(&mut self) {
-        self.set_stack_pointer(self.stack_pointer() - LOWERING);
-        tls::slots().lowered_stack = self.stack_pointer();
-    }
-
-    pub fn restore_stack(&mut self) {
-        if tls::slots().lowered_stack == self.stack_pointer() {
-            tls::slots().lowered_stack = 0;
-            self.set_stack_pointer(self.stack_pointer() + LOWERING);
-        }
     }
 }
 

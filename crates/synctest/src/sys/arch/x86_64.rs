@@ -9,19 +9,17 @@
 //! The thread pointer is the `fs` base. `wrfsbase` sets it where the kernel allows, and
 //! `arch_prctl` elsewhere.
 
-#[path = "x86_64/instructions.rs"]
-mod instructions;
+#[path = "x86_64/operands.rs"]
+mod operands;
+#[path = "x86_64/stepping.rs"]
+mod stepping;
 
-pub use instructions::instruction_length;
+pub use stepping::{CAN_STEP, RED_ZONE, set_stepping};
 
 use super::{Args, Context, Interrupted};
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Whether user code can step through instructions one at a time.
-pub const CAN_STEP: bool = true;
-/// The bytes below the stack pointer that a function may use.
-pub const RED_ZONE: usize = 128;
 pub const SYSCALL_LENGTH: usize = 2;
 pub const JUMP_LENGTH: usize = 16;
 /// What it takes to catch an inline system call.
@@ -29,7 +27,6 @@ pub const INLINE_CALLS_NEED: &str = "syscall user dispatch (Linux 5.11 on x86-64
 
 const HWCAP2_FSGSBASE: u64 = 1 << 1;
 const ARCH_SET_FS: usize = 0x1002;
-const TRAP_FLAG: i64 = 1 << 8;
 
 static HAS_WRFSBASE: AtomicBool = AtomicBool::new(false);
 
@@ -88,13 +85,12 @@ pub unsafe fn set_thread_pointer(pointer: usize) {
     }
 }
 
-/// Saves the running thread's stack pointer in `from` and goes on at `to`. `shared` is whatever the
-/// other threads change meanwhile: passing it tells the compiler so.
+/// Saves the running thread's stack pointer in `from` and goes on at `to`.
 ///
 /// # Safety
 /// `to` was saved here or made by [`prepare`], and is used once.
 #[unsafe(naked)]
-pub unsafe extern "C" fn switch_stacks(from: *mut usize, to: usize, shared: *mut ()) {
+pub unsafe extern "C" fn switch_stacks(from: *mut usize, to: usize) {
     naked_asm!(
         "push rbp; push rbx; push r12; push r13; push r14; push r15; push rax",
         "stmxcsr [rsp]; fnstcw [rsp + 4]",
@@ -149,22 +145,11 @@ pub fn choose_frequency(wanted: u64) -> u64 {
 /// Whether `code` has an `rdtsc` as compilers emit it, followed by `shl rdx, 32` or a copy.
 pub fn reads_counter(code: &[u8]) -> bool {
     let patterns = [&[0x0F, 0x31, 0x48, 0xC1, 0xE2, 0x20_u8][..], &[0x0F, 0x31, 0x48, 0x89]];
-    patterns.iter().any(|pattern| crate::sys::program::find(code, pattern).is_some())
-}
-
-/// Mixes the words in `memory`, of which there is at least one, into `hash`. In assembly so that it
-/// is as fast in a debug build.
-///
-/// # Safety
-/// The memory is readable.
-pub unsafe fn mix(mut hash: u64, memory: std::ops::Range<usize>) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe {
-        asm!("2: xor {hash}, [{at}]", "imul {hash}, {odd}", "rol {hash}, 29", "add {at}, 8", "cmp {at}, {end}", "jb 2b",
-            hash = inout(reg) hash, at = inout(reg) memory.start => _, end = in(reg) memory.end,
-            odd = in(reg) super::MIXER, options(nostack, readonly));
-    }
-    hash
+    // SAFETY: both buffers are as long as stated. libc's search is fast in a debug build too.
+    patterns.iter().any(|pattern| unsafe {
+        !libc::memmem(code.as_ptr().cast(), code.len(), pattern.as_ptr().cast(), pattern.len())
+            .is_null()
+    })
 }
 
 /// Machine code that jumps to `target` from anywhere.
@@ -189,10 +174,6 @@ impl Interrupted<'_> {
 
     pub fn stack_pointer(&self) -> usize {
         self.0.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
-    }
-
-    pub(super) fn set_stack_pointer(&mut self, pointer: usize) {
-        *self.register(libc::REG_RSP) = pointer as i64;
     }
 
     pub fn args(&mut self) -> Args {
@@ -221,17 +202,9 @@ impl Interrupted<'_> {
         code.iter().zip(self.pc()..).all(|(&byte, at)| unsafe { *(at as *const u8) } == byte)
     }
 
-    pub fn is_at_syscall(&self) -> bool {
-        self.is_at(&[0x0F, 0x05])
-    }
-
     /// Whether the thread is just back from a system call, which leaves its return address in `rcx`.
     pub fn is_past_syscall(&self) -> bool {
         self.0.uc_mcontext.gregs[libc::REG_RCX as usize] as usize == self.pc()
-    }
-
-    pub fn is_stepping(&self) -> bool {
-        self.0.uc_mcontext.gregs[libc::REG_EFL as usize] & TRAP_FLAG != 0
     }
 
     /// Whether this fault is a trapped `rdtsc` or `rdtscp`.
@@ -258,30 +231,6 @@ impl Interrupted<'_> {
         } else {
             *self.register(libc::REG_RCX) = 0;
             self.set_pc(self.pc() + 3);
-        }
-    }
-
-    /// While this is on, the thread gets a `SIGTRAP` after each instruction.
-    pub fn set_stepping(&mut self, on: bool) {
-        let flags = self.register(libc::REG_EFL);
-        *flags = if on { *flags | TRAP_FLAG } else { *flags & !TRAP_FLAG };
-    }
-
-    /// Carry, parity, adjust, zero, sign and overflow.
-    pub fn condition_flags(&self) -> u64 {
-        self.0.uc_mcontext.gregs[libc::REG_EFL as usize] as u64 & 0x8D5
-    }
-
-    /// The general registers with the program counter, then the floating-point ones.
-    pub fn registers(&self) -> [&[u64]; 2] {
-        let machine = &self.0.uc_mcontext;
-        // SAFETY: the kernel saved both. In the `fxsave` area, `st` and `xmm` are words 4 to 51.
-        unsafe {
-            let general = machine.gregs.as_ptr().cast();
-            [
-                std::slice::from_raw_parts(general, libc::REG_RIP as usize + 1),
-                std::slice::from_raw_parts(machine.fpregs.cast::<u64>().add(4), 48),
-            ]
         }
     }
 }

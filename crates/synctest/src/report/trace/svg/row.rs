@@ -124,7 +124,10 @@ impl Painter<'_> {
         let shape = match event.kind {
             EventKind::Woken(Waker::Deadline) => style::DEADLINE,
             EventKind::Woken(_) => style::OTHER_WAKER,
-            EventKind::Ended | EventKind::Preempted | EventKind::CalendarStep => style::TICK,
+            EventKind::Ended
+            | EventKind::Preempted
+            | EventKind::Chosen(_)
+            | EventKind::CalendarStep => style::TICK,
             _ => return Ok(()),
         };
         style::mark(self.out, shape, x, y, &tooltip)

@@ -1,0 +1,65 @@
+//! How code outside the engine reaches each part.
+
+use super::state::Engine;
+use crate::engine::Part;
+use crate::engine::alarms::Alarms;
+use crate::engine::io::{Descriptors, EndpointId, Files};
+use crate::engine::outside::Outside;
+use crate::engine::signals::Signals;
+use crate::engine::threads::Threads;
+use crate::model::{Entropy, Model, Stamp};
+
+impl Engine {
+    #[inline(always)]
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    #[inline(always)]
+    pub fn threads(&mut self) -> Part<'_, Threads> {
+        Part { state: &mut self.threads, model: &mut self.model }
+    }
+
+    #[inline(always)]
+    pub fn signals(&mut self) -> Part<'_, Signals> {
+        Part { state: &mut self.world.signals, model: &mut self.model }
+    }
+
+    #[inline(always)]
+    pub fn descriptors(&mut self) -> Part<'_, Descriptors> {
+        Part { state: &mut self.world.descriptors, model: &mut self.model }
+    }
+
+    pub fn files(&mut self) -> Part<'_, Files> {
+        Part { state: &mut self.world.files, model: &mut self.model }
+    }
+
+    pub fn alarms(&mut self) -> Alarms<'_> {
+        self.world.alarms(&mut self.model)
+    }
+
+    #[inline(always)]
+    pub fn outside(&mut self) -> Part<'_, Outside> {
+        Part { state: &mut self.world.outside, model: &mut self.model }
+    }
+
+    pub fn entropy(&mut self) -> &mut Entropy {
+        &mut self.entropy
+    }
+
+    /// The endpoint of a descriptor, or `None` if it is not open.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn endpoint(&mut self, fd: i32) -> Option<EndpointId> {
+        match self.world.descriptors.known(fd) {
+            None => self.world.classify(fd),
+            known => known,
+        }
+    }
+
+    /// Steps the calendar, and with it the timers that count on it.
+    pub fn step_calendar(&mut self, stamp: Stamp) {
+        self.world.files.mark(&self.model);
+        let step = self.model.set_calendar(stamp);
+        self.alarms().step(step);
+    }
+}

@@ -1,0 +1,108 @@
+//! Which thread runs next, and the errands that come out of turn.
+
+use super::handle::Handle;
+use super::state::Errand;
+use super::{failure, real_time};
+use crate::model::Step;
+use crate::report::Cause;
+
+impl Handle {
+    /// Runs other threads until it is the current one's turn again.
+    #[inline(always)]
+    pub(in crate::engine) fn schedule(&mut self) {
+        loop {
+            if !self.model.has_runnable() && !await_runnable(self) {
+                return;
+            }
+            let model = &mut self.model;
+            let next = model.pick();
+            if next == model.current {
+                return;
+            }
+            self.switch(next);
+            if matches!(self.errand, Errand::None) || !run_errands(self) {
+                return;
+            }
+        }
+    }
+
+    /// Lets the other runnable threads go first.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(in crate::engine) fn step_aside(&mut self) {
+        if self.model.has_runnable() && self.may_switch() {
+            self.model.step_aside();
+            self.schedule();
+        }
+    }
+
+    /// Ends the bubble. Returns only to a root that supervises.
+    #[cold]
+    pub fn fail(&mut self, cause: Cause) {
+        if self.model.current == self.runner {
+            return failure::conclude(self, cause);
+        }
+        self.errand = Errand::Fail(cause);
+        self.switch(self.runner);
+        run_errands(self);
+        unreachable!("the threads of a failed bubble never run again");
+    }
+}
+
+/// Follows the rule until a thread can run. Returns false only to a root whose bubble has failed.
+#[inline(never)]
+fn await_runnable(handle: &mut Handle) -> bool {
+    loop {
+        let engine = &mut **handle;
+        let step = engine.model.decide(&mut engine.world);
+        if matches!(step, Step::Run) {
+            return true;
+        }
+        honour_claims(handle);
+        if let Err(cause) = real_time::take(handle, step) {
+            handle.fail(cause);
+            return false;
+        }
+    }
+}
+
+/// Lets go of the threads that have been joined or detached from outside the bubble.
+#[cold]
+fn honour_claims(handle: &mut Handle) {
+    while let Some(claimed) = handle.world.outside.sharing.claims.pop() {
+        match handle.threads().claim(claimed) {
+            // A thread cannot give back the stack that it is on.
+            Some(ended) if ended == handle.model.current => {
+                handle.errand = Errand::Reap(ended);
+                handle.switch(handle.runner);
+            }
+            Some(ended) => handle.threads().reap(ended),
+            None => {}
+        }
+    }
+}
+
+/// Returns whether the thread is still to wait for its turn.
+#[cold]
+fn run_errands(handle: &mut Handle) -> bool {
+    loop {
+        match std::mem::take(&mut handle.errand) {
+            Errand::None => return false,
+            Errand::Reap(id) => {
+                handle.threads().reap(id);
+                return true;
+            }
+            Errand::Fail(cause) => {
+                failure::conclude(handle, cause);
+                return false;
+            }
+            Errand::Describe(_) => {
+                handle.errand = Errand::Describe(Some(std::backtrace::Backtrace::force_capture()));
+                handle.switch(handle.runner);
+            }
+            Errand::Evict => {
+                handle.errand = Errand::Evict;
+                return false;
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Everything that a carrier knows about its bubble.
+
+use super::world::World;
+use crate::config::Config;
+use crate::engine::busy::Busy;
+use crate::engine::carrier::Carrier;
+use crate::engine::outside::Account;
+use crate::engine::threads::Threads;
+use crate::model::{Entropy, Id, Model, ROOT};
+use crate::report::{Cause, Failure};
+
+/// Whether a bubble has its process to itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Process {
+    /// Other tests may run beside it. Leftovers are a failure, and live on outside.
+    #[default]
+    Shared,
+    /// Leftovers stay blocked until the process ends.
+    Own,
+}
+
+/// Takes a failure that cannot be returned, and ends the process. It runs outside the bubble.
+pub type Fatal<'a> = &'a dyn Fn(Failure) -> std::convert::Infallible;
+
+/// Why a thread has been switched to out of turn.
+#[derive(Default)]
+pub enum Errand {
+    #[default]
+    None,
+    /// To give back the stack of that thread, which has ended.
+    Reap(Id),
+    /// To report this failure.
+    Fail(Cause),
+    /// To capture its own stack for a report.
+    Describe(Option<std::backtrace::Backtrace>),
+    /// To finish its call and go on outside the bubble.
+    Evict,
+}
+
+/// The parts of a bubble. Only a [`Handle`](super::Handle) lends it out.
+pub struct Engine {
+    pub carrier: &'static Carrier,
+    pub model: Model,
+    pub world: World,
+    pub threads: Threads,
+    pub(in crate::engine) busy: Busy,
+    pub(in crate::engine) account: Account,
+    pub(in crate::engine) entropy: Entropy,
+    pub(in crate::engine) config: Config,
+    /// Whether a command put this bubble around the whole program.
+    pub(in crate::engine) is_ambient: bool,
+    /// Whether to keep waiting for clients instead of reporting a deadlock.
+    pub(in crate::engine) may_serve: bool,
+    /// Takes failures. Without it they are left in `failure`, for a root that supervises.
+    pub(in crate::engine) fatal: Option<Fatal<'static>>,
+    pub(in crate::engine) failure: Option<Box<Failure>>,
+    pub(in crate::engine) errand: Errand,
+    /// The thread that runs errands.
+    pub(in crate::engine) runner: Id,
+}
+
+impl Engine {
+    pub(in crate::engine) fn new(carrier: &'static Carrier, config: Config) -> Self {
+        Self {
+            carrier,
+            model: Model::default(),
+            world: World::new(carrier),
+            threads: Threads::default(),
+            busy: Busy::default(),
+            account: Account::default(),
+            entropy: Entropy::default(),
+            config,
+            is_ambient: false,
+            may_serve: false,
+            fatal: None,
+            failure: None,
+            errand: Errand::None,
+            runner: ROOT,
+        }
+    }
+
+    /// Makes the calling thread the root of a new bubble, whose clock starts at `now`.
+    pub(in crate::engine) fn restart(&mut self, config: &Config, process: Process, now: u64) {
+        (self.config, self.errand, self.runner) = (*config, Errand::None, ROOT);
+        (self.is_ambient, self.may_serve) = (false, false);
+        (self.busy, self.account) = (Busy::default(), Account::starting(config.clock, now));
+        self.entropy = Entropy::new(config);
+        self.model.restart(config, now);
+        self.threads.restart(self.carrier.thread_id());
+        self.world.restart(config, process == Process::Shared);
+    }
+
+    /// Whether the bubble has ended, and the current thread is to finish its call and move out.
+    #[inline(always)]
+    pub fn is_evicting(&self) -> bool {
+        matches!(self.errand, Errand::Evict)
+    }
+
+    /// A signal handler may be on the alternate stack, which all the threads share.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(in crate::engine) fn may_switch(&self) -> bool {
+        let here = 0_u8;
+        !self.is_evicting() && !self.carrier.is_alternate_stack(&raw const here as usize)
+    }
+}

@@ -1,0 +1,84 @@
+//! What is done once for the process, and what a new process must not inherit.
+
+use super::gate::{enter, leave, with_engine};
+use crate::engine::carrier::{Carrier, watchdog};
+use crate::engine::core::Handle;
+use crate::heap;
+use crate::sys::objects::Objects;
+use crate::sys::{actions, arch, kernel, traps};
+use std::sync::Once;
+
+/// A system call number that no kernel has. The first copy of synctest to get it answers.
+pub const IDENTIFY: i64 = 0x5379_6E63;
+
+static PREPARED: Once = Once::new();
+
+pub fn identity() -> usize {
+    &raw const PREPARED as usize
+}
+
+/// Whether this copy of synctest comes first in the process's symbol order, and so does the work.
+pub fn is_first_copy() -> bool {
+    // SAFETY: every process has a `syscall`, and the number takes no arguments.
+    unsafe {
+        let first = libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, unsafe extern "C" fn(i64) -> usize>(first)(
+            IDENTIFY,
+        ) == identity()
+    }
+}
+
+/// Takes the one thread of a forked child out of its parent's bubble.
+///
+/// # Safety
+/// The caller is that thread, and borrows nothing of the engine.
+pub unsafe extern "C" fn in_forked_child() {
+    // SAFETY: the caller's promise.
+    unsafe { heap::recover_after_fork() };
+    // SAFETY: no other thread is left to use the engine, and this one only reads its mask.
+    if let Some(engine) = Carrier::current().map(|carrier| unsafe { Handle::of(carrier) }) {
+        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+    }
+    traps::release_counter();
+    Carrier::forget_all();
+    watchdog::forget();
+}
+
+/// Does what every bubble of the process needs done first. A forked child inherits it.
+pub fn prepare() {
+    extern "C" fn before_fork() {
+        with_engine(|engine| engine.world.before_child());
+    }
+    extern "C" fn in_parent() {
+        with_engine(|engine| engine.world.outside.children.discover());
+    }
+    PREPARED.call_once(|| {
+        arch::probe_cpu();
+        Objects::get();
+        actions::install();
+        #[cfg(target_arch = "aarch64")]
+        crate::sys::detours::install();
+        // SAFETY: the three are plain functions that live for ever.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_forked_child)) };
+    });
+}
+
+/// Runs `start`, which starts or becomes another program, so that the program runs untouched: with
+/// the calling thread's own signal mask, and with no trap on the counter, which would crash it.
+pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
+    let Some(mut engine) = enter() else {
+        traps::release_counter();
+        return start();
+    };
+    engine.world.before_child();
+    let carriers_mask =
+        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+    traps::release_counter();
+    let result = start();
+    let errno = kernel::errno();
+    kernel::swap_mask(Some(carriers_mask));
+    traps::trap_counter();
+    leave(engine);
+    kernel::set_errno(errno);
+    result
+}

@@ -1,0 +1,98 @@
+//! What may act and is not in the bubble: other processes, other threads and the kernel.
+
+mod account;
+mod children;
+pub mod family;
+mod sharing;
+
+pub use account::Account;
+
+use super::carrier::waiters::Presence;
+use super::io::Descriptors;
+use crate::config::Config;
+use crate::event::Hold;
+use crate::heap::List;
+use crate::model::{Id, NEVER, nanoseconds};
+use crate::sys::{kernel, tls};
+use sharing::Sharing;
+
+#[derive(Default)]
+pub struct Outside {
+    pub children: children::Children,
+    pub sharing: Sharing,
+    pub presence: Presence,
+    /// Holds that blocked threads have declared.
+    pub holds: List<(Id, Hold)>,
+    /// Set whenever the outside is spoken to or heard from, which renews its patience.
+    pub heard: bool,
+    heard_at: u64,
+    /// What was last polled for other than through a descriptor, and until when that holds.
+    polled: Option<(Hold, u64)>,
+    patience: u64,
+    /// Set when a hold has ended since the last collection.
+    pub is_stale: bool,
+    had_helpers: bool,
+    /// Whether glibc has been given work for threads of its own.
+    pub has_libc_threads: bool,
+}
+
+impl Outside {
+    pub fn restart(&mut self, config: &Config, is_shared: bool) {
+        self.holds.clear();
+        (self.polled, self.has_libc_threads) = (None, false);
+        self.sharing = Sharing::default();
+        self.sharing.is_shared = is_shared;
+        if is_shared {
+            self.sharing.family = tls::slots().family.get();
+        }
+        self.patience = config.outside_patience.map_or(NEVER, nanoseconds);
+        (self.heard, self.had_helpers) = (true, false);
+    }
+
+    pub fn release(&mut self) {
+        self.presence.withdraw();
+        self.children = children::Children::default();
+    }
+
+    /// A call that could not wait found that the outside has yet to act.
+    pub fn note_poll(&mut self, hold: Hold) {
+        self.polled = Some((hold, kernel::real_now() + super::io::POLL_HOLD));
+    }
+
+    /// What may yet act, however long it has been silent.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn any(&mut self, descriptors: &mut Descriptors) -> Option<Hold> {
+        if !self.children.is_empty()
+            && let Some(hold) = self.child_hold()
+        {
+            return Some(hold);
+        }
+        if !self.holds.is_empty() {
+            return Some(self.holds[0].1);
+        }
+        if let Some((hold, until)) = self.polled {
+            if kernel::real_now() < until {
+                return Some(hold);
+            }
+            self.polled = None;
+        }
+        if !descriptors.outside.is_empty()
+            && let Some(hold) = descriptors.hold(&mut self.is_stale)
+        {
+            return Some(hold);
+        }
+        let has_helpers = self.sharing.may_act();
+        self.is_stale |= self.had_helpers && !has_helpers;
+        self.had_helpers = has_helpers;
+        if has_helpers { Some(Hold::Helper) } else { None }
+    }
+
+    /// Whether the outside has been silent for so long that it no longer holds the clock.
+    pub fn is_out_of_patience(&mut self) -> bool {
+        let now = kernel::real_now();
+        if std::mem::take(&mut self.heard) {
+            self.heard_at = now;
+        }
+        now - self.heard_at >= self.patience && self.sharing.culprit.is_none()
+    }
+}

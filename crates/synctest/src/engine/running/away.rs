@@ -1,0 +1,31 @@
+//! Counting a busy thread's CPU time, and taking it off the CPU when it has not blocked.
+
+use crate::config::Clock;
+use crate::engine::core::{Handle, real_time};
+use crate::event::Hold;
+
+/// Counts the CPU time since this was last done, and lets time pass for it if an allowance has run out.
+pub fn charge(handle: &mut Handle) {
+    let engine = &mut **handle;
+    let (cpu, is_stretch) = engine.busy.meter.read(engine.carrier.progress(), engine.busy.turns);
+    let is_loop = engine.busy.meter.since_turn == 0;
+    if !is_loop || engine.model.follows_cpu() {
+        engine.account.charge(if is_loop { Hold::BusyLoop } else { Hold::Computation }, cpu);
+    }
+    match engine.model.charge(cpu, is_stretch, engine.busy.cores()) {
+        _ if engine.model.clock == Clock::Real => real_time::catch_up(handle),
+        Some((span, why)) => real_time::pass(handle, span, why),
+        None => {}
+    }
+}
+
+/// Runs `leave`, by which the current thread lets others run although it has made no call.
+pub fn while_away(handle: &mut Handle, leave: impl FnOnce(&mut Handle)) {
+    let jumps = handle.model.jumps;
+    charge(handle);
+    (handle.busy.meter.slice, handle.busy.meter.since_turn) = (0, 0);
+    leave(handle);
+    handle.model.note_preemption(jumps);
+    charge(handle);
+    (handle.busy.meter.slice, handle.busy.meter.since_turn) = (0, 0);
+}

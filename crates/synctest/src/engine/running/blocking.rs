@@ -1,0 +1,115 @@
+//! The one way to block, and the places where another thread may run instead.
+
+use crate::engine::core::{Handle, real_time};
+use crate::engine::io::EndpointId;
+use crate::event::{Hold, Wait, Waker};
+use crate::model::{Block, Deadline, Key, NEVER, Recheck, SECOND, Surroundings, Turn};
+use crate::sys::kernel;
+
+/// A reader of the output that is slower than this may be waiting for another thread of the bubble.
+const READER_GRACE: u64 = 10 * SECOND;
+
+impl Handle {
+    /// Blocks the current thread, and returns what woke it. `None` comes only with a recheck, and
+    /// means that it is to look again. After [`Waker::Signal`] it must leave the engine.
+    pub fn block(&mut self, block: &Block) -> Option<Waker> {
+        if self.carrier.needs_attention() && must_leave(self, block.wait) {
+            return Some(Waker::Signal);
+        }
+        let engine = &mut **self;
+        engine.model.block(block);
+        if !matches!(block.recheck, Recheck::Again) {
+            engine.carrier.note_progress();
+            if engine.model.has_runnable() {
+                self.turn(Turn::HandOff);
+            }
+        }
+        self.schedule();
+        self.model.resume(block)
+    }
+
+    /// Blocks until `is_over`, or until something wakes the thread. `None` means the former.
+    /// `is_over` is asked only if the block has a recheck.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn block_until(
+        &mut self,
+        block: &Block,
+        mut is_over: impl FnMut(&mut Self) -> bool,
+    ) -> Option<Waker> {
+        let mut waker = self.block(block);
+        while matches!(waker, None) && !is_over(self) {
+            waker = self.block(&Block { recheck: Recheck::Again, ..*block });
+        }
+        waker
+    }
+
+    /// Blocks the current thread until `deadline`, and returns whether that is what woke it.
+    #[inline(always)]
+    pub fn sleep(&mut self, deadline: Deadline) -> bool {
+        let engine = &mut **self;
+        if engine.model.decide_for_sleep(deadline.at, &mut engine.world) {
+            engine.carrier.note_progress();
+            return true;
+        }
+        !matches!(self.block(&Block::new(Wait::Sleep, Key::NONE, deadline)), Some(Waker::Signal))
+    }
+
+    /// Lets a seed other than 0 choose another thread here.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn offer_switch(&mut self) {
+        if self.model.is_seeded() {
+            let_seed_choose(self);
+        }
+    }
+
+    /// Called once the current thread has released a lock or the like, and has woken its waiters.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn after_wake(&mut self) {
+        if self.model.must_give_way() { self.step_aside() } else { self.offer_switch() }
+    }
+}
+
+#[cold]
+fn must_leave(handle: &mut Handle, wait: Wait) -> bool {
+    let (id, engine) = (handle.model.current, &mut **handle);
+    engine.world.signals.collect(&mut engine.model);
+    engine.is_evicting()
+        || engine.world.signals.is_deliverable(id)
+        || engine.threads.is_cancelling(id, wait)
+}
+
+#[inline(never)]
+fn let_seed_choose(handle: &mut Handle) {
+    let engine = &mut **handle;
+    if !engine.may_switch() {
+        return;
+    }
+    if engine.world.descriptors.may_wake_a_waiter() {
+        // What has arrived by now must not depend on the kernel's speed, or the seed would not replay.
+        while engine.world.descriptors.traffic.is_unsettled() && !engine.world.descriptors.settle()
+        {
+            real_time::pause(engine, Hold::Traffic, NEVER);
+        }
+        engine.world.collect(&mut engine.model);
+    }
+    if engine.model.offers_switch() {
+        handle.schedule();
+    }
+}
+
+/// Printing takes no time, however slowly the test runner reads it. Returns whether standard output
+/// or error, which was full, has room now.
+pub fn await_slow_reader(handle: &mut Handle, id: EndpointId) -> bool {
+    let (endpoint, carrier) = (&handle.world.descriptors.endpoints[id], handle.carrier);
+    if !endpoint.is_outside {
+        return false;
+    }
+    let (fd, began, mut has_room) = (endpoint.fd, kernel::real_now(), false);
+    carrier.while_waiting(|| {
+        while !has_room && !carrier.needs_attention() && kernel::real_now() - began < READER_GRACE {
+            has_room = kernel::poll_one(fd, libc::POLLOUT, READER_GRACE) != 0;
+        }
+    });
+    handle.account.charge(Hold::Pipe(fd), kernel::real_now() - began);
+    has_room
+}

@@ -1,0 +1,17 @@
+//! What a running thread does through its [`Handle`](super::Handle): it blocks, takes turns, is
+//! preempted or is parked.
+
+mod addresses;
+mod away;
+mod blocking;
+mod spin;
+mod stretch;
+mod turns;
+mod unseen;
+
+pub use addresses::{holding, wait_on, wake_on};
+pub use blocking::await_slow_reader;
+pub use spin::stepped;
+pub use stretch::{poked, poked_late};
+pub use turns::read_counter;
+pub use unseen::sit_out_unseen_call;

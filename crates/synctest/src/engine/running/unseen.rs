@@ -1,0 +1,37 @@
+//! A thread that is blocked in a call that the bubble cannot take over.
+
+use crate::engine::carrier::watchdog::UNSEEN_LIMIT;
+use crate::engine::core::{Handle, real_time};
+use crate::event::Hold;
+use crate::model::{MILLISECOND, NEVER, Passage, Surroundings};
+use crate::sys::kernel;
+
+/// Pokes at one place that are closer together than this have found the same call.
+const UNSEEN_GAP: u64 = 100 * MILLISECOND;
+
+/// The current thread has spent a tick in such a call, and will make it again. Another thread may
+/// be about to end it, so the others run, and the clock follows real time. Returns whether that has
+/// gone on too long.
+pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
+    let (engine, now) = (&mut **handle, kernel::real_now());
+    let unseen = &mut engine.threads[engine.model.current].unseen_call;
+    let (since, last) = match *unseen {
+        Some((same, since, last)) if same == pc && now - last < UNSEEN_GAP => (since, last),
+        _ => (now, now),
+    };
+    *unseen = Some((pc, since, now));
+    engine.world.collect(&mut engine.model);
+    if engine.model.stopped {
+        engine.model.release_idlers();
+    }
+    engine.model.note_unrepeatable(Hold::Computation);
+    real_time::pass(handle, now - last, Passage::Real(Hold::Computation));
+    if handle.model.has_runnable()
+        || handle.model.headroom() != NEVER
+        || handle.world.descriptors.waiting != 0
+    {
+        handle.carrier.want_poke();
+    }
+    handle.step_aside();
+    now - since >= UNSEEN_LIMIT
+}
