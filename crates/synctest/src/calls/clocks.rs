@@ -1,12 +1,12 @@
 //! Reading and setting clocks, sleeping and yielding: clock_gettime(2), clock_nanosleep(2).
 
+use super::Reply;
 use super::Stop::{Failed, Forward};
 use super::args::{In, Out, decode};
 use super::number::{
     SYS_clock_settime, SYS_gettimeofday, SYS_nanosleep, SYS_settimeofday, SYS_time,
 };
 use super::waiting::{interrupted, is_valid};
-use super::{Reply, typed};
 use crate::engine::Handle;
 use crate::model::{Scale, Stamp, Turn};
 use crate::sys::arch::Args;
@@ -137,7 +137,7 @@ pub extern "C" fn sleep(
     if !is_absolute {
         remainder.put(handle.model().time.left(deadline).min(request));
     }
-    typed(interrupted(handle, false))
+    interrupted(handle, false)
 }
 
 #[inline(never)]

@@ -147,7 +147,7 @@ unsafe fn wait(
         Some(Waker::Deadline) => error(ETIMEDOUT),
         // An absolute deadline means nothing outside the bubble, so the caller works it out again.
         Some(Waker::Signal) if engine.is_evicting() => 0,
-        Some(Waker::Signal) => interrupted(engine, deadline.at == NEVER),
+        Some(Waker::Signal) => crate::calls::untyped(interrupted(engine, deadline.at == NEVER)),
         Some(_) => 0,
     }
 }

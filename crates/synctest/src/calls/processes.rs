@@ -76,7 +76,7 @@ pub unsafe fn wait(engine: &mut Handle, number: i64, args: &Args) -> isize {
         });
         // The signal may be this very child's, which the kernel would report first.
         if waker == Some(Waker::Signal) {
-            return attempt().unwrap_or_else(|| interrupted(engine, true));
+            return attempt().unwrap_or_else(|| crate::calls::untyped(interrupted(engine, true)));
         }
     }
     engine.world.descriptors.touch();

@@ -100,7 +100,9 @@ pub unsafe fn take(engine: &mut Handle, &[set, details, timeout, ..]: &Args) -> 
                 unsafe { give(details, info) };
                 info.si_signo as isize
             }
-            None if waker == Some(Waker::Signal) => interrupted(engine, false),
+            None if waker == Some(Waker::Signal) => {
+                crate::calls::untyped(interrupted(engine, false))
+            }
             None => error(libc::EAGAIN),
         }
     })
@@ -110,7 +112,7 @@ pub unsafe fn take(engine: &mut Handle, &[set, details, timeout, ..]: &Args) -> 
 pub unsafe fn suspend(engine: &mut Handle, mask: usize) -> isize {
     let wait = |engine: &mut Handle| {
         engine.block(&Block::new(Wait::Signal, Key::NONE, Deadline::NONE));
-        interrupted(engine, false)
+        crate::calls::untyped(interrupted(engine, false))
     };
     // SAFETY: the caller's promise.
     unsafe { with_mask(engine, mask, wait) }

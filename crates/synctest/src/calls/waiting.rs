@@ -1,10 +1,9 @@
 //! What the handlers that block have in common.
 
-use super::RESTART;
+use super::{Reply, Stop};
 use crate::engine::Handle;
 use crate::event::Wait;
 use crate::model::{Deadline, NEVER, SECOND, Stamp};
-use crate::sys::kernel::error;
 
 /// Whether the kernel would accept this `timespec`.
 #[inline(always)]
@@ -15,14 +14,14 @@ pub fn is_valid(stamp: Stamp) -> bool {
 /// The result of a call that a signal ended. As signal(7) has it, only some calls
 /// restart after a handler with `SA_RESTART`, and none with a timeout.
 #[cold]
-pub fn interrupted(engine: &mut Handle, may_restart: bool) -> isize {
+pub fn interrupted(engine: &mut Handle, may_restart: bool) -> Reply {
     let (signals, id) = (&engine.world.signals, engine.model.current);
     let is_for_handler =
         signals.pending_for(id) & !signals.threads[id].mask != 0 && !engine.is_evicting();
     if is_for_handler && !(may_restart && signals.restarts_calls(id)) {
-        error(libc::EINTR)
+        Err(Stop::Failed(libc::EINTR))
     } else {
-        RESTART
+        Err(Stop::Restart)
     }
 }
 

@@ -105,7 +105,7 @@ pub unsafe fn wait(
         let waker = await_endpoint(engine, id, Wait::Poll, READABLE, deadline);
         // SAFETY: the caller's promise.
         match (unsafe { harvest(engine, id, events, most) }, waker) {
-            (0, Some(Waker::Signal)) => return interrupted(engine, false),
+            (0, Some(Waker::Signal)) => return crate::calls::untyped(interrupted(engine, false)),
             (0, Some(Waker::Deadline)) => return 0,
             (0, _) => {}
             (found, _) => return found,

@@ -43,7 +43,7 @@ pub unsafe fn open(engine: &mut Handle, &[folder, name, flags, ..]: &Args) -> is
     let block = Block::new(Wait::Fifo, Key::NONE, Deadline::NONE).rechecked(true);
     if !is_over() && engine.block_until(&block, |_| is_over()) == Some(Waker::Signal) {
         kernel::close(fd as i32);
-        return interrupted(engine, true);
+        return crate::calls::untyped(interrupted(engine, true));
     }
     if fd >= 0 {
         kernel::set_status_flags(fd as i32, flags);

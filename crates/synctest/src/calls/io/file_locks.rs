@@ -44,7 +44,7 @@ fn lock(
                 })
             });
             if waker == Some(Waker::Signal) {
-                return interrupted(engine, true);
+                return crate::calls::untyped(interrupted(engine, true));
             }
         }
         if result == 0 {

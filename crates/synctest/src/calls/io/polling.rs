@@ -105,7 +105,9 @@ fn await_any(
         engine.world.descriptors.touch();
         found = look();
         match waker {
-            Some(Waker::Signal) if found == 0 => found = interrupted(engine, false),
+            Some(Waker::Signal) if found == 0 => {
+                found = crate::calls::untyped(interrupted(engine, false))
+            }
             Some(Waker::Deadline) => break,
             _ => {}
         }

@@ -101,7 +101,7 @@ pub unsafe fn connect(engine: &mut Handle, args: &Args) -> isize {
                 })
             });
             if waker == Some(Waker::Signal) {
-                return interrupted(engine, socket.timeouts[1] == NEVER);
+                return crate::calls::untyped(interrupted(engine, socket.timeouts[1] == NEVER));
             }
         }
         let is_new =

@@ -79,7 +79,9 @@ pub fn until_ready(
         let deadline = *waiting.deadline.get_or_insert_with(|| engine.deadline_in(waiting.timeout));
         match await_endpoint(engine, id, waiting.wait, waiting.events, deadline) {
             Some(Waker::Deadline) => waiting.blocks = Some(false),
-            Some(Waker::Signal) => return interrupted(engine, waiting.timeout == NEVER),
+            Some(Waker::Signal) => {
+                return crate::calls::untyped(interrupted(engine, waiting.timeout == NEVER));
+            }
             _ => {}
         }
     }

@@ -56,7 +56,7 @@ unsafe fn acquire(
                 return Some(attempt()).filter(|&last| last != EBUSY).unwrap_or(ETIMEDOUT) as isize;
             }
             Some(Waker::Signal) if wait == Wait::Semaphore => {
-                return Some(interrupted(engine, deadline.at == NEVER))
+                return Some(crate::calls::untyped(interrupted(engine, deadline.at == NEVER)))
                     .filter(|&result| result == RESTART)
                     .unwrap_or(libc::EINTR as isize);
             }
