@@ -55,7 +55,7 @@ reported!(a_spin_on_a_flag_that_nobody_sets, "deadlock", || {
     while !std::hint::black_box(&flag).load(SeqCst) {}
 });
 
-reported!(an_endless_yield_loop, "busy loop", || {
+reported!(an_endless_yield_loop, "deadlock", || {
     loop {
         thread::yield_now();
     }

@@ -16,5 +16,6 @@ mod rare_waits;
 mod runtimes;
 mod seeds;
 mod shared_process;
+mod spins;
 mod thread_state;
 mod trials;

@@ -57,6 +57,8 @@ pub struct Allowance {
     /// The turns that moved the clock, and the CPU time that went with them.
     paid_turns: u64,
     loop_cpu: u64,
+    /// The CPU time of all stretches since threads were first found to spin on each other.
+    contested_cpu: Option<u64>,
     /// Why the clock follows the CPU, once it does.
     follows: Option<Hold>,
     /// Whether something outside may act, so that the clock must not run faster than the CPU.
@@ -78,7 +80,7 @@ impl Allowance {
     #[inline(always)]
     pub(super) fn renew(&mut self) {
         (self.hand_offs, self.transfers, self.paid_turns, self.loop_cpu) = (0, 0, 0, 0);
-        (self.follows, self.is_held) = (None, false);
+        (self.contested_cpu, self.follows, self.is_held) = (None, None, false);
         (self.last_charge.was_metered, self.last_charge.did_follow) = (false, false);
     }
 
@@ -146,6 +148,11 @@ impl Model {
         self.allowance.hold(hold);
     }
 
+    /// Notes that threads spin on each other. Until the next jump they share one allowance.
+    pub fn note_contest(&mut self) {
+        self.allowance.contested_cpu.get_or_insert(0);
+    }
+
     /// Whether the clock follows the CPU, or will once the turns that are being paid for have used
     /// their allowance of it.
     pub fn is_metered(&self) -> bool {
@@ -207,7 +214,9 @@ impl Model {
         };
         let thread = &mut self.threads[self.current];
         thread.computed += cpu;
-        if thread.computed > allowance && !self.release_idlers() {
+        self.allowance.contested_cpu = self.allowance.contested_cpu.map(|used| used + cpu);
+        let used = thread.computed.max(self.allowance.contested_cpu.unwrap_or(0));
+        if used > allowance && !self.release_idlers() {
             self.allowance.follows.get_or_insert(Hold::Computation);
         }
     }

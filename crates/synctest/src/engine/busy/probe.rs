@@ -34,6 +34,10 @@ pub struct Probe {
     changed: List<usize>,
     /// The stack pointer before that instruction, and whether it may move that far down.
     last_stack: (usize, bool),
+    /// The lap starts once only this many steps are left.
+    starts_at: u32,
+    /// The steps that may yet be added for a second lap.
+    spare_steps: u32,
     /// The registers at the start of the lap. Empty until it has started.
     start: List<u64>,
     start_pc: usize,
@@ -57,6 +61,9 @@ impl Probe {
             before: List::with_capacity(MOST_WORDS_IN_A_STEP),
             changed: List::with_capacity(Footprint::MOST_WORDS),
             last_stack: (0, true),
+            // A probe that starts in a turn must first let the loop overwrite what that left behind.
+            starts_at: if skips_turns { steps - steps / 4 } else { steps },
+            spare_steps: steps,
             start: List::new(),
             start_pc: 0,
             lap: 0,
@@ -92,13 +99,17 @@ impl Probe {
     /// Judges the thread at a place where it could be parked.
     pub fn judge(&mut self, interrupted: &Interrupted<'_>) -> Finding {
         if self.start.is_empty() {
-            self.start_lap(interrupted);
+            if self.steps_left <= self.starts_at {
+                self.start_lap(interrupted);
+            }
         } else if self.is_proved {
             return if self.has_changed_shared { Finding::Spinning } else { Finding::Unsure };
         } else if interrupted.pc() == self.start_pc
             && interrupted.registers().eq(self.start.iter().copied())
         {
             if !self.is_memory_unchanged(interrupted.stack_pointer()) {
+                // In the first lap, the probe's own signals may have overwritten frames on the stack.
+                self.steps_left += std::mem::take(&mut self.spare_steps).min(self.lap);
                 (self.rank, self.lap) = (None, 0);
             } else if self.changes_shared_memory() {
                 // It may hold a lock for a part of each lap, so it must not always stop at one place.

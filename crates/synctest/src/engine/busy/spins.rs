@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 pub const STEPS: RangeInclusive<u32> = 64..=1 << 16;
 /// The CPU time that a thread gets to itself for each step of its last probe. A step takes a few
 /// microseconds, so probes cost a computation some hundredths of its time.
-const CPU_FOR_A_STEP: u64 = 100_000;
+const CPU_FOR_A_STEP: u64 = 200_000;
 
 struct Parked {
     thread: Id,
@@ -44,11 +44,15 @@ impl Spins {
     /// The steps of the probe that a thread is due, now that it has `computed` for so long.
     pub fn steps_due(&mut self, thread: Id, computed: u64) -> Option<u32> {
         let last = self.last_probe(thread);
-        let steps = match computed.checked_sub(last.computed) {
-            Some(since) if since < u64::from(last.steps) * CPU_FOR_A_STEP => return None,
-            Some(_) => (2 * last.steps).clamp(*STEPS.start(), *STEPS.end()),
-            None => *STEPS.start(),
+        // A thread that has blocked since then starts again with the shortest probe.
+        let (steps, since) = match computed.checked_sub(last.computed) {
+            Some(since) => (last.steps, since),
+            None => (last.steps.min(*STEPS.start()), computed),
         };
+        if since < u64::from(steps) * CPU_FOR_A_STEP {
+            return None;
+        }
+        let steps = (2 * steps).clamp(*STEPS.start(), *STEPS.end());
         *last = LastProbe { steps, computed };
         Some(steps)
     }

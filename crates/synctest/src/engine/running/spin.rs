@@ -106,6 +106,7 @@ fn act_on_step(handle: &mut Handle, mut probe: Probe, at: &Interrupted<'_>) -> (
 fn give_way(handle: &mut Handle, mut probe: Probe, interrupted: &Interrupted<'_>) -> Probe {
     let thread = handle.model.current;
     handle.busy.spins.probe_sooner(thread, *STEPS.start());
+    handle.model.note_contest();
     real_time::notice_if_overdue(handle, Hold::BusyLoop);
     with_pokes_allowed(|| while_away(handle, Handle::step_aside));
     probe.rank = None;
