@@ -8,10 +8,12 @@ unsafe fn sizes_and_flags() {
     for size in [0, 1, 7, 256, 4099] {
         call!(getrandom(bytes(size), size, 0), getentropy(bytes(size), size));
     }
-    for flags in [GRND_NONBLOCK, GRND_RANDOM, GRND_INSECURE, GRND_RANDOM | GRND_INSECURE, 64] {
+    for flags in [GRND_NONBLOCK, GRND_RANDOM, GRND_INSECURE, 64] {
         call!(getrandom(bytes(8), 8, flags), syscall(SYS_getrandom, bytes(8), 8, flags));
     }
-    call!(getrandom(null_mut(), 0, 0), getrandom(null_mut(), 8, 0));
+    // From 2.41 glibc's function goes through the vDSO, which checks for neither of these mistakes.
+    call!(syscall(SYS_getrandom, bytes(8), 8, GRND_RANDOM | GRND_INSECURE));
+    call!(getrandom(null_mut(), 0, 0), syscall(SYS_getrandom, null_mut::<u8>(), 8, 0));
 }
 
 unsafe fn draw() -> [u8; 19] {

@@ -38,13 +38,17 @@ unsafe fn mutex_with(set: Setter, value: c_int) -> *mut pthread_mutex_t {
 }
 
 unsafe fn contend(mutex: *mut pthread_mutex_t) {
+    contend_on(mutex, &[CLOCK_MONOTONIC, CLOCK_REALTIME]);
+}
+
+unsafe fn contend_on(mutex: *mut pthread_mutex_t, clocks: &'static [clockid_t]) {
     call!(pthread_mutex_timedlock(mutex, &ZERO));
     elsewhere(|| {
         call!(pthread_mutex_trylock(mutex), pthread_mutex_timedlock(mutex, &ZERO));
         call!(pthread_mutex_timedlock(mutex, &INVALID));
         call!(pthread_mutex_clocklock(mutex, CLOCK_BOOTTIME, &ZERO));
         expires!(pthread_mutex_timedlock(mutex, &deadline(CLOCK_REALTIME, BRIEF)));
-        for clock in [CLOCK_MONOTONIC, CLOCK_REALTIME] {
+        for &clock in clocks {
             expires!(pthread_mutex_clocklock(mutex, clock, &deadline(clock, BRIEF)));
         }
     });
@@ -87,8 +91,9 @@ unsafe fn error_checking_mutex() {
     contend(mutex);
 }
 
+/// Before glibc 2.35 or Linux 5.14, such a mutex cannot wait on the monotonic clock.
 unsafe fn inheriting_mutex() {
-    contend(mutex_with(pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT));
+    contend_on(mutex_with(pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT), &[CLOCK_REALTIME]);
 }
 
 unsafe fn shared_mutex() {
