@@ -1,21 +1,28 @@
 //! What each test cost, and the summary of it all.
 
-use crate::launch::Outcome;
+use crate::program::Outcome;
 use crate::screen::{self, time};
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result};
 use std::cmp::Reverse;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
+use synctest::__private::protocol::wire::Wire;
 use synctest::__private::{Plain, count};
 
 /// A test took real time if it was held this long, or ran this long with no hold.
 const NOTABLE_HOLD: Duration = Duration::from_millis(20);
 const NOTABLE_RUN: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Deserialize, Serialize, PartialEq, Eq)]
+/// What a runner adds to the ledger.
+pub enum Record {
+    Ran(Entry),
+    /// The report with which synctest failed a doctest. rustdoc takes that for an expected panic.
+    DoctestFailure(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Test,
     Doctest,
@@ -23,7 +30,6 @@ pub enum Kind {
     Harness,
 }
 
-#[derive(Deserialize, Serialize)]
 pub struct Entry {
     kind: Kind,
     name: String,
@@ -32,9 +38,22 @@ pub struct Entry {
     /// Why it took real time.
     reason: Option<String>,
     traced: bool,
-    /// What went wrong with a doctest's bubble. rustdoc would take that for an expected panic.
-    pub doctest_fault: Option<String>,
 }
+
+synctest::__wire!(
+    enum Record {
+        Ran(entry),
+        DoctestFailure(report),
+    }
+);
+synctest::__wire!(
+    enum Kind {
+        Test,
+        Doctest,
+        Harness,
+    }
+);
+synctest::__wire!(struct Entry { kind, name, real, skipped, reason, traced });
 
 impl Entry {
     pub fn new(kind: Kind, name: &str, outcome: &Outcome) -> Self {
@@ -52,27 +71,30 @@ impl Entry {
             skipped: outcome.status.totals.skipped,
             reason,
             traced: outcome.status.trace.is_some(),
-            doctest_fault: outcome.fault().filter(|_| kind == Kind::Doctest).map(|(text, _)| text),
         }
     }
 }
 
-/// Adds `entries` to the ledger. Without one, nothing else will print their summary.
-pub fn record(ledger: Option<&Path>, entries: &[Entry]) -> Result<()> {
+/// Adds `records` to the ledger. Without one, nothing else will print their summary.
+pub fn append(ledger: Option<&Path>, records: Vec<Record>) -> Result<()> {
     let Some(ledger) = ledger else {
-        summarise(entries);
+        summarise(&records);
         return Ok(());
     };
-    // One write, so that runners that append together do not mix their entries.
-    Ok(OpenOptions::new().append(true).open(ledger)?.write_all(&serde_json::to_vec(entries)?)?)
+    // One write, so that runners that append together do not mix their records.
+    Ok(OpenOptions::new().append(true).open(ledger)?.write_all(&records.encode())?)
 }
 
-pub fn parse(ledger: &[u8]) -> Result<Vec<Entry>> {
-    let batches = serde_json::Deserializer::from_slice(ledger).into_iter::<Vec<Entry>>();
-    Ok(batches.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+pub fn parse(ledger: &[u8]) -> Result<Vec<Record>> {
+    Wire::decode(ledger).context("the runners' ledger is malformed")
 }
 
-pub fn summarise(entries: &[Entry]) {
+pub fn summarise(records: &[Record]) {
+    let entries = records.iter().filter_map(|record| match record {
+        Record::Ran(entry) => Some(entry),
+        Record::DoctestFailure(_) => None,
+    });
+    let entries: Vec<_> = entries.collect();
     if entries.is_empty() {
         return;
     }

@@ -2,14 +2,14 @@
 //!
 //! `cargo synctest` runs `cargo test` with itself as the target runner (`cargo`). Each test binary
 //! then arrives at `runner`, which gives each test a process. `synctest run` (`run`) has only one
-//! program. All of them start their processes through `launch`.
+//! program. Each is a `program`, which the library's launcher starts.
 
 mod cargo;
 mod flags;
-mod launch;
 mod ledger;
 mod libtest;
 mod process;
+mod program;
 mod run;
 mod runner;
 mod screen;

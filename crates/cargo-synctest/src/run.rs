@@ -1,8 +1,8 @@
 //! `synctest run`: any program in one bubble.
 
 use crate::flags::{Flags, Settings};
-use crate::launch::{Launch, Outcome, Streams};
 use crate::process::signals;
+use crate::program::{Outcome, Program, Streams};
 use crate::screen::{self, time};
 use anyhow::Result;
 use clap::Parser;
@@ -11,7 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
-use synctest::__private::ambient::{self, Stage, program};
+use synctest::__private::ambient::{self, program};
+use synctest::__private::protocol::Stage;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,7 +56,7 @@ pub fn main() -> Result<ExitCode> {
     let words: Vec<_> =
         ["synctest", "run", "--"].map(String::from).into_iter().chain(words).collect();
     let name = Path::new(&command[0]).file_name().unwrap_or_default().display().to_string();
-    let outcome = launch(&settings, &name, command)?;
+    let outcome = run(&settings, &name, command)?;
 
     let fault = outcome.fault();
     match settings.options.schedules {
@@ -83,14 +84,14 @@ fn refusal(name: &OsStr) -> Option<(String, u8)> {
     })
 }
 
-fn launch(settings: &Settings, name: &str, command: Vec<OsString>) -> Result<Outcome> {
+fn run(settings: &Settings, name: &str, command: Vec<OsString>) -> Result<Outcome> {
     let held = match settings.options.schedules {
         Some(_) => signals::end_descendants_on_interrupt().map(|()| None)?,
         None => Some(signals::Held::for_child()?),
     };
     let trace = settings.options.trace.clone();
-    let launch = Launch { settings, name, is_test: false, wrapper: &[], command, trace };
-    launch.run(Streams::Inherited(held))
+    let program = Program { settings, name, is_test: false, wrapper: &[], command, trace };
+    program.run(Streams::Inherited(held))
 }
 
 fn remark_on(Outcome { status, real, exit, .. }: &Outcome) {

@@ -9,7 +9,8 @@ pub use synctest_options::Clock;
 pub struct Config {
     /// Fixes the schedule and the order of ties. Zero is first-come order.
     pub seed: u64,
-    /// Mixed with the seed to make the bubble's entropy. `None` leaves entropy real.
+    /// Mixed with the seed to make the bubble's entropy. `None` leaves entropy real, so the run
+    /// cannot replay.
     pub entropy: Option<u64>,
     /// What the calendar reads at the start.
     pub start: SystemTime,
@@ -25,4 +26,6 @@ pub struct Config {
     pub trace: bool,
     /// The descriptor that notices are written to, past any output capture.
     pub notices: i32,
+    /// What notices call the bubble, in place of its root's name.
+    pub name: Option<&'static str>,
 }

@@ -55,9 +55,12 @@
 //! # Seeds
 //!
 //! One thread runs at a time. A **seed** fixes which, the order of timers that are due together,
-//! and the operating system's entropy. Seed 0, the default, is first-come order. A **search** tries
-//! many seeds and reports the lowest that fails: see [`Bubble::schedules`]. Threads switch only at
-//! calls that reach the operating system, so a search does not explore the orders of atomics.
+//! and the operating system's entropy. Seed 0 is first-come order. With no seed the order is the
+//! same, but each bubble has fresh entropy, which a failure's printed command replays.
+//!
+//! A **search** tries many seeds and reports the lowest that fails: see [`Bubble::schedules`].
+//! Threads switch only at calls that reach the operating system, so a search does not explore the
+//! orders of atomics.
 //!
 //! # Options
 //!
@@ -162,7 +165,7 @@ macro_rules! __where_supported {
 #[doc(hidden)]
 pub mod __private {
     #[cfg(supported)]
-    pub use crate::harness::{addresses, ambient, libtest::die_with, repeat, search, trace};
+    pub use crate::harness::{ambient, files, launch, libtest, protocol, repeat, search, trace};
     pub use crate::harness::{runs_body, test};
     pub use crate::report::{Plain, Repeat, count};
     pub use synctest_options as options;

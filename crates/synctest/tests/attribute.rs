@@ -131,7 +131,7 @@ fn every_bad_ending_fails_alone_with_its_output_and_a_command() {
     ] {
         let seen = see(fixture("ends").env("ENDING", ending)).failed();
         let seen = seen.has("printed first").has(explanation).has(repeat);
-        seen.has("\n  cargo test -p synctest --test attribute ");
+        seen.has("\n  SYNCTEST_ENTROPY=0x").has(" cargo test -p synctest --test attribute ");
     }
 }
 
@@ -225,7 +225,7 @@ fn variables_override_the_source() {
     let with = |name, value| see(fixture("has_options").arg("--show-output").env(name, value));
     with("SYNCTEST_START", "").passed().has("calendar=1488279600\n");
     with("SYNCTEST_START", "1970-01-02").passed().has("calendar=90000\n");
-    with("SYNCTEST_TIME_LIMIT", "1m 30s").failed().has("SYNCTEST_TIME_LIMIT='1m 30s' cargo test");
+    with("SYNCTEST_TIME_LIMIT", "1m 30s").failed().has("\n  SYNCTEST_TIME_LIMIT='1m 30s' ");
     with("SYNCTEST_DENY_LEAKS", "1").failed();
     with("SYNCTEST_CLOCK", "fast").failed().has("SYNCTEST_CLOCK=\"fast\": expected exact");
 }

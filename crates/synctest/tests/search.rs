@@ -154,11 +154,17 @@ fn bubble_on_another_thread() {
 }
 
 #[test]
+#[ignore = "fixture"]
+fn search_on_another_thread() {
+    thread::spawn(|| Bubble::new().schedules(5).run(|| ())).join().unwrap();
+}
+
+#[test]
 fn a_search_that_cannot_run_is_never_silent() {
     let seen = see(fixture("bubble_on_another_thread").env("SYNCTEST_SCHEDULES", "5"));
     seen.passed().has("SYNCTEST_SCHEDULES does not apply");
-    let refused = thread::spawn(|| Bubble::new().schedules(5).run(|| ())).join().unwrap_err();
-    assert!(refused.downcast_ref::<String>().unwrap().contains("cannot search"));
+    let refused = see(&mut fixture("search_on_another_thread")).has("cannot search");
+    assert!(!refused.status.success());
 }
 
 #[test]

@@ -8,8 +8,8 @@ mod runners;
 
 pub use command_line::CommandLine;
 
-use crate::ledger;
-use crate::process::{self, SharedFile, signals, tree};
+use crate::ledger::{self, Record};
+use crate::process::{signals, tree};
 use crate::screen;
 use crate::session::Session;
 use anyhow::{Context, Result};
@@ -20,6 +20,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::{env, io};
 use synctest::__private::ambient::FAILED;
+use synctest::__private::files::SharedFile;
+use synctest::__private::launch;
+use synctest::__private::protocol::wire::Wire;
 
 pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let runners = Runners::find(arguments)?;
@@ -32,14 +35,14 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     let mut sessions = Vec::new();
     for (variable, wrapper) in runners.by_variable {
         let session = Session { ledger: Some(ledger.path()), wrapper, replaced: replaced.clone() };
-        let file = SharedFile::sealed(&serde_json::to_vec(&session)?)?;
+        let file = SharedFile::sealed(&session.encode())?;
         let words = [own_path()?, "--session".into(), file.path().into()];
         cargo.env(variable, words.join(" ".as_ref()));
         sessions.push(file);
     }
 
     signals::end_descendants_on_interrupt()?;
-    let child = process::tie(&mut cargo).spawn().context("cannot run cargo")?;
+    let child = launch::tie(signals::restore_in(&mut cargo)).spawn().context("cannot run cargo")?;
     let exit = reap_until(child.id())?;
     if exit.signal().is_some() {
         // Ctrl-C reaches cargo too, and its death may be seen first.
@@ -47,12 +50,16 @@ pub fn main(arguments: &[OsString]) -> Result<ExitCode> {
     }
     signals::pause_if_interrupted();
 
-    let entries = ledger::parse(&ledger.read_new()?)?;
-    ledger::summarise(&entries);
-    let mut faults = entries.iter().filter_map(|entry| entry.doctest_fault.as_ref()).peekable();
-    if exit.success() && faults.peek().is_some() {
+    let records = ledger::parse(&ledger.read_new()?)?;
+    ledger::summarise(&records);
+    let failures = records.iter().filter_map(|record| match record {
+        Record::DoctestFailure(report) => Some(format!("\n{report}\n")),
+        Record::Ran(_) => None,
+    });
+    let failures: String = failures.collect();
+    if exit.success() && !failures.is_empty() {
         screen::say("a `should_panic` doctest passed without a panic of its own:");
-        faults.for_each(|fault| screen::err(format!("\n{fault}\n")));
+        screen::err(failures);
         return Ok(FAILED.into());
     }
     Ok(signals::end_like(exit))

@@ -5,8 +5,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{Pid, getpid, getsid};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{ExitCode, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::{Mutex, OnceLock};
 use std::{io, thread};
 
@@ -14,9 +14,16 @@ use std::{io, thread};
 static ENDING: Mutex<()> = Mutex::new(());
 
 /// The mask from before this module blocked anything.
-pub fn original_mask() -> SigSet {
+fn original_mask() -> SigSet {
     static MASK: OnceLock<SigSet> = OnceLock::new();
     *MASK.get_or_init(|| SigSet::thread_get_mask().unwrap_or_else(|_| SigSet::empty()))
+}
+
+/// Makes `command`'s process start with the signal mask that this process started with.
+pub fn restore_in(command: &mut Command) -> &mut Command {
+    let mask = original_mask();
+    // SAFETY: the closure makes only a system call, which is safe between fork and exec.
+    unsafe { command.pre_exec(move || Ok(mask.thread_set_mask()?)) }
 }
 
 /// Signals that are blocked, and wait until something listens. Make it before starting a thread.

@@ -6,7 +6,8 @@ mod test;
 mod whole;
 
 use crate::flags::Settings;
-use crate::launch::Launch;
+use crate::ledger::{self, Record};
+use crate::program::Program;
 use crate::screen;
 use crate::session::Session;
 use anyhow::{Context, Result};
@@ -16,7 +17,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use synctest::__private::ambient::{REFUSED, program};
-use synctest::__private::{die_with, repeat, trace};
+use synctest::__private::{launch, repeat, trace};
 
 struct Runner<'a> {
     settings: &'a Settings,
@@ -31,7 +32,7 @@ pub fn main(
     arguments: &[OsString],
 ) -> Result<ExitCode> {
     if session.is_some() {
-        die_with(std::os::unix::process::parent_id())?;
+        launch::die_with(std::os::unix::process::parent_id())?;
     }
     let session = session.as_deref().map(Session::join).transpose()?.unwrap_or_default();
     let runner = Runner { settings, session, binary };
@@ -40,15 +41,21 @@ pub fn main(
     if arguments.iter().any(only_asks) && harness != Harness::Custom || is_nextest_list(arguments) {
         return Err(runner.plain().args(arguments).exec()).context("cannot run the test binary");
     }
-    if let Some(reason) = program::refusal(binary) {
-        screen::say(reason);
-        return Ok(REFUSED.into());
+    let refusal = program::refusal(binary);
+    let result = match (&refusal, harness) {
+        (Some(reason), _) => {
+            screen::say(reason);
+            Ok(REFUSED.into())
+        }
+        (_, Harness::Libtest) => runner.run_suite(arguments),
+        (_, Harness::MergedDoctests) => runner.run_merged_doctests(),
+        (_, Harness::Doctest | Harness::Custom) => runner.run_whole(harness, arguments),
+    };
+    let failure = refusal.or(result.as_ref().err().map(|error| format!("{error:#}")));
+    if let Some(failure) = failure.filter(|_| harness == Harness::Doctest) {
+        runner.record([Record::DoctestFailure(format!("synctest: {failure}"))])?;
     }
-    match harness {
-        Harness::Libtest => runner.run_suite(arguments),
-        Harness::MergedDoctests => runner.run_merged_doctests(),
-        Harness::Doctest | Harness::Custom => runner.run_whole(harness, arguments),
-    }
+    result
 }
 
 /// nextest asks a custom harness for its tests this way too.
@@ -67,10 +74,10 @@ impl Runner<'_> {
         command
     }
 
-    fn launch<'a>(&'a self, name: &'a str, arguments: &[impl AsRef<Path>]) -> Launch<'a> {
+    fn program<'a>(&'a self, name: &'a str, arguments: &[impl AsRef<Path>]) -> Program<'a> {
         let words = [self.binary].into_iter().chain(arguments.iter().map(AsRef::as_ref));
         let pattern = self.settings.options.trace.as_ref();
-        Launch {
+        Program {
             settings: self.settings,
             name,
             is_test: true,
@@ -78,6 +85,10 @@ impl Runner<'_> {
             command: words.map(OsString::from).collect(),
             trace: pattern.map(|pattern| trace::file_name(pattern, self.binary, name, 0)),
         }
+    }
+
+    fn record(&self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        ledger::append(self.session.ledger.as_deref(), records.into_iter().collect())
     }
 
     /// The command that runs this binary again with `arguments`.

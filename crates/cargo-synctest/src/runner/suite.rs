@@ -1,9 +1,9 @@
 //! Runs the tests of a libtest binary side by side, and reports as libtest would.
 
 use super::Runner;
-use crate::ledger;
+use crate::ledger::Record;
 use crate::libtest::{Arguments, Printer, Verdict};
-use crate::process::{self, signals};
+use crate::process::signals;
 use crate::screen;
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
@@ -14,6 +14,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 use synctest::__private::ambient::FAILED;
+use synctest::__private::{launch, libtest};
 
 /// When libtest warns that a test is slow.
 const SLOW: Duration = Duration::from_secs(60);
@@ -40,13 +41,9 @@ impl Runner<'_> {
     fn list(&self, words: &[OsString]) -> Result<Result<Vec<String>, ExitStatus>> {
         let mut command = self.plain();
         command.arg("--list").args(words).stdin(Stdio::null()).stderr(Stdio::inherit());
-        let listing = process::tie(&mut command).output();
+        let listing = launch::tie(&mut command).output();
         let listing = listing.with_context(|| format!("cannot run {:?}", command.get_program()))?;
-        let text = String::from_utf8_lossy(&listing.stdout);
-        let name = |line: &str| {
-            line.strip_suffix(": test").or(line.strip_suffix(": benchmark")).map(str::to_owned)
-        };
-        let names = text.lines().filter_map(name).collect();
+        let names = libtest::names_in(&listing.stdout);
         Ok(if listing.status.success() { Ok(names) } else { Err(listing.status) })
     }
 
@@ -102,6 +99,6 @@ impl Runner<'_> {
                 }
             }
         })?;
-        ledger::record(self.session.ledger.as_deref(), &entries)
+        self.record(entries.into_iter().map(Record::Ran))
     }
 }

@@ -1,9 +1,9 @@
 //! Runs one test of a libtest binary in a process of its own.
 
 use super::Runner;
-use crate::launch::{Judgement, Outcome, Streams};
 use crate::ledger::{Entry, Kind};
 use crate::libtest::{Arguments, Finished, Transcript, Verdict};
+use crate::program::{Judgement, Outcome, Streams};
 use crate::screen;
 use anyhow::Result;
 use nix::sys::stat::fstat;
@@ -13,7 +13,7 @@ use std::time::Instant;
 impl Runner<'_> {
     pub(super) fn run_test(&self, name: &str, arguments: &Arguments) -> Result<(Finished, Entry)> {
         let began = Instant::now();
-        let launch = self.launch(name, &arguments.for_one(name));
+        let program = self.program(name, &arguments.for_one(name));
         let mut transcript = Transcript::new(name);
         let mut announced = false;
         let mut stream = |bytes: &[u8]| {
@@ -25,10 +25,10 @@ impl Runner<'_> {
             screen::out(transcript.take_output())
         };
         let outcome = match self.settings.options.schedules {
-            Some(count) => launch.search(count, arguments.test_threads, |run| judge(name, run))?,
-            None if arguments.captures() => launch.run(Streams::Captured)?,
-            None if streams_are_one() => launch.run(Streams::Merged(&mut stream))?,
-            None => launch.run(Streams::Split(&mut stream))?,
+            Some(count) => program.search(count, arguments.test_threads, |run| judge(name, run))?,
+            None if arguments.captures() => program.run(Streams::Captured)?,
+            None if streams_are_one() => program.run(Streams::Merged(&mut stream))?,
+            None => program.run(Streams::Split(&mut stream))?,
         };
 
         transcript.push(&outcome.output);

@@ -2,9 +2,9 @@
 
 use super::Runner;
 use super::harness::{DOCTEST_NUMBER, DOCTEST_PROGRAM, Harness};
-use crate::launch::Streams;
-use crate::ledger::{self, Entry, Kind};
+use crate::ledger::{Entry, Kind, Record};
 use crate::process::signals;
+use crate::program::Streams;
 use crate::screen;
 use anyhow::{Context, Result};
 use std::env;
@@ -23,21 +23,23 @@ impl Runner<'_> {
             let arguments = arguments.iter().map(|word| word.display().to_string());
             (Kind::Harness, self.target(), self.repeat(arguments))
         };
-        let mut launch = self.launch(&name, arguments);
+        let mut program = self.program(&name, arguments);
         if kind == Kind::Doctest {
             // rustdoc gives a runner no name for a doctest, and calls every binary the same.
             let unique = format!("process-{}", std::process::id());
             let pattern = self.settings.options.trace.as_ref();
-            launch.trace =
+            program.trace =
                 pattern.map(|pattern| trace::file_name(pattern, self.binary, &unique, 0));
         }
 
-        let outcome = launch.run(Streams::Inherited(None))?;
+        let outcome = program.run(Streams::Inherited(None))?;
         screen::out(&outcome.output)?;
         if !outcome.succeeded() {
             screen::err(format!("\n{}", outcome.report(&repeat)));
         }
-        ledger::record(self.session.ledger.as_deref(), &[Entry::new(kind, &name, &outcome)])?;
+        let failure = outcome.own_failure().filter(|_| kind == Kind::Doctest);
+        let ran = Record::Ran(Entry::new(kind, &name, &outcome));
+        self.record([ran].into_iter().chain(failure.map(Record::DoctestFailure)))?;
         Ok(outcome.fault().map_or_else(|| signals::end_like(outcome.exit), |(_, code)| code))
     }
 

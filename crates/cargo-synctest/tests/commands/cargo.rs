@@ -126,8 +126,22 @@ fn each_way_to_fail_fails_alone() {
 }
 
 #[test]
-fn a_deadlock_does_not_satisfy_a_doctests_should_panic() {
-    cargo("synctest --doc").env("DOCTEST_DEADLOCKS", "1").seen().exits(101).says(&["deadlock "]);
+fn only_its_own_panic_satisfies_a_doctests_should_panic() {
+    let with = |name, value| cargo("synctest --doc").env(name, value).seen();
+    for ending in ["deadlock", "deadlock in run", "deadlock in a search"] {
+        with("DOCTEST_ENDING", ending).exits(101).says(&["deadlock at", "without a panic of its"]);
+    }
+    with("DOCTEST_ENDING", "leftover").exits(101).says(&["leftover at"]);
+    with("DOCTEST_ENDING", "panic in a search").exits(0);
+}
+
+#[test]
+fn the_printed_command_replays_the_entropy_of_a_tests_own_bubble() {
+    let drew =
+        |seen: &Seen| seen.out.lines().find(|line| line.starts_with("drew")).map(String::from);
+    let first = cargo("synctest --test linked entropy -- --ignored").seen().exits(101);
+    let again = in_folder(first.repeat(), &SUITE).seen().exits(101);
+    assert_eq!(drew(&first).unwrap(), drew(&again).unwrap());
 }
 
 #[test]

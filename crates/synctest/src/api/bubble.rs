@@ -21,6 +21,9 @@ use synctest_options::{Clock, Options, Start};
 /// If the body does, if it leaves a thread behind, or inside another bubble. A leftover thread
 /// lives on outside.
 ///
+/// Only the body's own panic, or one for a bubble inside another, satisfies `should_panic`. Where a
+/// panic could pass a test, a leftover or any other failure of the bubble ends the process instead.
+///
 /// # Examples
 ///
 /// ```
@@ -68,7 +71,9 @@ impl Bubble {
         Self::default()
     }
 
-    /// Fixes the schedule, the order of ties and the entropy. The default, 0, is first-come order.
+    /// Fixes the schedule, the order of ties and the entropy. Seed 0 is first-come order.
+    ///
+    /// With no seed the order is first-come too, and entropy is fresh on each run.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.seed = Some(seed);
         self

@@ -4,7 +4,8 @@
 
 use super::replace;
 use crate::engine::without_traps;
-use crate::harness::ambient::{self, Strings, program};
+use crate::harness::ambient::{self, program};
+use crate::harness::environment::{self, Strings};
 use crate::sys::kernel;
 use crate::sys::next::next;
 use std::arch::naked_asm;
@@ -58,8 +59,8 @@ replace! {
         let locate = || Some(relative_to(folder, text(path)?));
         exec(locate, environment, |list| next!(execveat(folder, path, arguments, list, flags) -> i32))
     }
-    fn execv(path, arguments) { execve(path, arguments, ambient::current_environment() as usize) }
-    fn execvp(name, arguments) { execvpe(name, arguments, ambient::current_environment() as usize) }
+    fn execv(path, arguments) { execve(path, arguments, environment::current() as usize) }
+    fn execvp(name, arguments) { execvpe(name, arguments, environment::current() as usize) }
 
     fn _exit(code) {
         ambient::before_exit();

@@ -1,30 +1,31 @@
 //! Bubbles that share their process: `run` and `try_run`.
 
-use super::ambient::{self, Totals};
+use super::protocol::Totals;
+use super::repeat::{self, Drawn};
 use super::trace::Destination;
-use super::{files, libtest, repeat, rerun, settings};
+use super::{ambient, fail, launch, libtest, rerun, settings};
 use crate::config::Config;
 use crate::engine::{self, Ending, Outcome, Place, Process};
 use crate::report::{Failure, Repeat, Timeline};
-use std::panic;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
 use std::thread::{self, Thread};
 use synctest_options::Options;
 
-/// What starting a bubble inside another fails with.
+/// What starting a bubble inside another panics with.
 pub const NESTED: &str = "synctest: a bubble cannot start inside another bubble";
 
 /// Runs `body` in a bubble on the calling thread.
 #[track_caller]
 pub fn run<T>(source: &Options, body: impl FnOnce() -> T) -> T {
     let plan = Plan::new(source);
-    let fatal = |mut failure: Failure| {
-        plan.complete(&mut failure);
-        files::say(plan.config.notices, format_args!("\n{failure}"));
-        std::process::exit(libtest::FAILED)
+    let fatal = |mut failure: Failure| match plan.complete(&mut failure) {
+        Ok(()) => fail::process(&failure.to_string()),
+        Err(report) => fail::process(&report),
     };
-    match plan.finish(engine::run(&plan.config, &fatal, body)) {
+    match plan.carry_out(|| engine::run(&plan.config, &fatal, body)) {
         Ok(value) => value,
-        Err(failure) => panic!("{failure}"),
+        Err(failure) => fail::test(&failure.to_string()),
     }
 }
 
@@ -35,7 +36,7 @@ pub fn try_run<T: Send + 'static>(
     body: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Box<Failure>> {
     let plan = Plan::new(source);
-    plan.finish(engine::supervise(&plan.config, Process::Shared, body))
+    plan.carry_out(|| engine::supervise(&plan.config, Process::Shared, body))
 }
 
 /// The text that follows the body's own panic or error.
@@ -56,7 +57,7 @@ pub fn totals_of<T>(outcome: &Outcome<T>) -> Totals {
 struct Plan {
     config: Config,
     caller: Thread,
-    source_seed: Option<u64>,
+    drawn: Drawn,
     trace: Option<Destination>,
 }
 
@@ -66,67 +67,71 @@ impl Plan {
         assert!(engine::place() != Place::Bubble, "{NESTED}");
         let options = match settings::resolve(source) {
             Ok(options) => options,
-            Err(message) => panic!("synctest: {message}"),
+            Err(message) => fail::test(&format!("synctest: {message}")),
         };
-        if options.schedules.is_some_and(|count| count > 1) {
-            rerun::search(&options, source);
+        let mut seed = None;
+        match options.schedules {
+            // This may be one run of another process's search, which must hear of the bubble.
+            Some(1) => _ = LazyLock::force(&launch::RERUN_STATUS),
+            Some(count) => rerun::search(*seed.insert(options.seed.unwrap_or(0)), count, source),
+            None => {}
         }
+        let (fresh, entropy) = match settings::entropy(&options) {
+            Ok(entropy) => entropy,
+            Err(message) => fail::test(&format!("synctest: {message}")),
+        };
         let caller = thread::current();
-        let config = settings::config(&options, caller.name().unwrap_or_default());
+        let config = settings::config(&options, caller.name().unwrap_or_default(), fresh);
         let trace = options.trace.as_deref().map(Destination::next);
-        Self { config, caller, source_seed: source.seed, trace }
+        Self { config, caller, drawn: Drawn { seed, entropy }, trace }
     }
 
     #[track_caller]
-    fn finish<T>(&self, outcome: Outcome<T>) -> Result<T, Box<Failure>> {
+    fn carry_out<T>(&self, bubble: impl FnOnce() -> Outcome<T>) -> Result<T, Box<Failure>> {
+        // The body's own panic is part of the outcome, so this one is the engine's.
+        let Ok(outcome) = panic::catch_unwind(AssertUnwindSafe(bubble)) else {
+            fail::test("synctest: the bubble could not run, as the panic above says")
+        };
         ambient::count(|| totals_of(&outcome));
         match outcome {
             Ok((Ok(value), ending)) => {
-                if let Err(message) = self.save(ending.timeline.as_ref()) {
-                    panic!("{message}");
-                }
+                self.save_or_fail(ending.timeline.as_ref());
                 Ok(value)
             }
             Ok((Err(payload), ending)) => {
-                self.explain_panic(&ending);
+                eprintln!("\n{}", last_words(&ending));
+                if let Some(command) = self.command() {
+                    eprintln!("\n{}", Repeat(&command));
+                }
+                self.save_or_fail(ending.timeline.as_ref());
                 panic::resume_unwind(payload)
             }
-            Err(mut failure) => {
-                self.complete(&mut failure);
-                Err(failure)
-            }
+            Err(mut failure) => match self.complete(&mut failure) {
+                Ok(()) => Err(failure),
+                Err(report) => fail::test(&report),
+            },
         }
     }
 
-    fn explain_panic(&self, ending: &Ending) {
-        self.save_after_failure(ending.timeline.as_ref());
-        eprintln!("\n{}", last_words(ending));
-        if let Some(command) = self.command() {
-            eprintln!("\n{}", Repeat(&command));
-        }
-    }
-
-    fn complete(&self, failure: &mut Failure) {
-        self.save_after_failure(Some(&failure.timeline));
+    /// Adds the command and saves the timeline. If that fails, the error has both reports.
+    fn complete(&self, failure: &mut Failure) -> Result<(), String> {
         failure.command = self.command();
+        let Some(trace) = &self.trace else { return Ok(()) };
+        let saved = trace.save(&failure.timeline, self.config.notices);
+        saved.map_err(|message| format!("{message}\n\n{failure}"))
     }
 
     fn command(&self) -> Option<String> {
-        repeat::command(libtest::test_name(&self.caller), self.config.seed, self.source_seed)
+        repeat::command(libtest::test_name(&self.caller), self.drawn)
     }
 
     #[inline]
-    fn save(&self, timeline: Option<&Timeline>) -> Result<(), String> {
-        match (&self.trace, timeline) {
-            (Some(trace), Some(timeline)) => trace.save(timeline, self.config.notices),
-            _ => Ok(()),
-        }
-    }
-
-    /// A file that cannot be written must not hide why the bubble failed.
-    fn save_after_failure(&self, timeline: Option<&Timeline>) {
-        if let Err(message) = self.save(timeline) {
-            files::say(self.config.notices, message);
+    #[track_caller]
+    fn save_or_fail(&self, timeline: Option<&Timeline>) {
+        if let (Some(trace), Some(timeline)) = (&self.trace, timeline)
+            && let Err(message) = trace.save(timeline, self.config.notices)
+        {
+            fail::test(&message);
         }
     }
 }

@@ -1,13 +1,21 @@
 //! The shell command that repeats a run.
 
-use super::libtest;
+use super::{libtest, settings};
 use std::path::Path;
 use std::{env, fs};
 use synctest_options::{Options, variable};
 
-/// The command that runs `test` again with `seed`, or the whole program if it is not a test's.
-/// `source_seed` is the seed that the source gives.
-pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Option<String> {
+/// What a run was given that neither its source nor its environment gives.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Drawn {
+    /// The seed that a search chose.
+    pub seed: Option<u64>,
+    /// What replays the entropy of bubbles with no seed.
+    pub entropy: Option<u64>,
+}
+
+/// The command that runs `test` again, or the whole program if there is no test.
+pub fn command(test: Option<&str>, drawn: Drawn) -> Option<String> {
     let program = env::current_exe().ok()?;
     let mut words = cargo("test", &program).filter(|_| test.is_some()).unwrap_or_default();
     if words.is_empty() {
@@ -22,18 +30,21 @@ pub fn command(test: Option<&str>, seed: u64, source_seed: Option<u64>) -> Optio
         Some(name) => words.extend(libtest::select(name).into_iter().map(str::to_owned)),
         None => words.extend(env::args_os().skip(1).map(|word| word.to_string_lossy().into())),
     }
-    line(Some(seed).filter(|&seed| seed != source_seed.unwrap_or(0)), &words)
+    line(drawn, &words)
 }
 
-/// `words` as a shell command, after `seed` and the variables that change a run.
-pub fn line(seed: Option<u64>, words: &[String]) -> Option<String> {
-    let mut line = seed.map(|seed| format!("{}={seed} ", variable("seed"))).unwrap_or_default();
-    let changes_the_run = |name: &&str| !["seed", "schedules", "trace"].contains(name);
-    for variable in Options::NAMES.into_iter().filter(changes_the_run).map(variable) {
-        if let Some(value) = env::var(&variable).ok().filter(|value| !value.is_empty()) {
+/// `words` as a shell command, after the variables that change a run.
+pub fn line(drawn: Drawn, words: &[String]) -> Option<String> {
+    let mut line = String::new();
+    let changes_the_run = |name: &&str| !["schedules", "trace"].contains(name);
+    for name in Options::NAMES.into_iter().filter(changes_the_run) {
+        let variable = variable(name);
+        let seed = drawn.seed.filter(|_| name == "seed").map(|seed| seed.to_string());
+        if let Some(value) = seed.or(env::var(&variable).ok()).filter(|value| !value.is_empty()) {
             line += &format!("{variable}={} ", shlex::try_quote(&value).ok()?);
         }
     }
+    line.extend(drawn.entropy.map(|entropy| format!("{}={entropy:#x} ", settings::ENTROPY)));
     Some(line + &shlex::try_join(words.iter().map(String::as_str)).ok()?)
 }
 

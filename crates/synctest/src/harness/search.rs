@@ -139,7 +139,7 @@ impl Search {
     }
 
     /// What the search found, given whether `seed` failed again when it ran alone.
-    pub(super) fn finding(&self, seed: u64, repeated: bool) -> String {
+    fn finding(&self, seed: u64, repeated: bool) -> String {
         let (place, count) = (seed.wrapping_sub(self.first) + 1, self.count);
         let found = format!("synctest: seed {seed} failed, as schedule {place} of {count}");
         if repeated {

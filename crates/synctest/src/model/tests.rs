@@ -30,6 +30,7 @@ fn model(seed: u64, clock: Clock) -> Model {
         deny_leaks: false,
         trace: true,
         notices: 2,
+        name: None,
     };
     model.restart(&config, 0);
     model

@@ -130,7 +130,7 @@ fn give_notice(engine: &mut Engine, hold: Hold) {
         hold,
         real: if engine.carrier.is_overdue() { OVERDUE } else { waited },
         elapsed: Duration::from_nanos(engine.model.now()),
-        name: engine.threads.name(ROOT),
+        name: engine.config.name.map(String::from).or_else(|| engine.threads.name(ROOT)),
         thread: engine.threads.name(engine.model.current).filter(|_| is_threads(hold)),
     };
     // There is nowhere else to say it if this fails.

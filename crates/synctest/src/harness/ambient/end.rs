@@ -1,10 +1,10 @@
 //! Reports to the command when the program exits, fails or is refused.
 
-use super::status::Records;
-use super::{Ambient, totals};
+use super::Ambient;
 use crate::engine;
+use crate::harness::protocol::{Stage, Status};
 use crate::harness::{files, libtest};
-use crate::report::{Failure, Timeline};
+use crate::report::{Failure, Summary, Timeline};
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -25,50 +25,57 @@ pub extern "C" fn before_exit() {
     if REPORTED.swap(true, Relaxed) {
         return;
     }
-    let mut records = Records::default().with("ended", "");
-    if let Some(ending) = engine::ambient_ending(true) {
-        records = records.with_totals(&totals::with_inner(ending.summary));
-        // A test that started bubbles of its own has their timelines, which say more.
-        if let Some(timeline) =
-            ending.timeline.filter(|_| !(ambient.orders.is_test && totals::has_inner()))
-        {
-            let lines = [Some(timeline.last_events().to_string()), ending.summary.replay_warning()];
-            let lines: Vec<_> = lines.into_iter().flatten().collect();
-            records = ambient.save(&timeline, records.with("events", lines.join("\n").trim()));
+    let ending = engine::ambient_ending(true);
+    let summary = ending.as_ref().map(|ending| ending.summary).unwrap_or_default();
+    let mut status = ambient.status(Stage::Ended, summary);
+    // A test that started bubbles of its own has their timelines, which say more.
+    let has_inner = ambient.program.is_test && ambient.inner().is_some();
+    if let Some(timeline) = ending.and_then(|ending| ending.timeline).filter(|_| !has_inner) {
+        let lines = [Some(timeline.last_events().to_string()), summary.replay_warning()];
+        let lines: Vec<_> = lines.into_iter().flatten().collect();
+        status.last_words = lines.join("\n").trim().to_owned();
+        if let Err(reason) = ambient.save(&timeline, &mut status) {
+            status.stage = Stage::Refused(reason);
         }
     }
-    let _ = records.append_to(&ambient.orders.status);
+    let _ = ambient.send(&status);
 }
 
 pub(super) fn fail(failure: Failure) -> Infallible {
-    let mut records = Records::default().with_totals(&totals::with_inner(*failure.summary));
-    if let Some(ambient) = Ambient::of_this_process() {
-        records = ambient.save(&failure.timeline, records);
-    }
-    leave(records, "failed", &failure.to_string(), FAILED)
+    let report = failure.to_string();
+    leave(&report, FAILED, |ambient| {
+        let mut status = ambient.status(Stage::Failed(report.clone()), *failure.summary);
+        if let Err(reason) = ambient.save(&failure.timeline, &mut status) {
+            status.stage = Stage::Failed(format!("synctest: {reason}\n\n{report}"));
+        }
+        status
+    })
 }
 
 pub(super) fn refuse(reason: &str) -> ! {
-    leave(Records::default(), "refused", reason, REFUSED)
+    let status =
+        |ambient: &Ambient| ambient.status(Stage::Refused(reason.into()), Summary::default());
+    leave(&format!("synctest: {reason}"), REFUSED, status)
 }
 
-/// The command prints `text`, since the program may have redirected its own standard error.
-fn leave(records: Records, stage: &str, text: &str, code: u8) -> ! {
+/// Sends the status for the command to print, since the program may have redirected its own standard
+/// error. `text` is printed here only if that fails.
+fn leave(text: &str, code: u8, status: impl FnOnce(&Ambient) -> Status) -> ! {
     REPORTED.store(true, Relaxed);
-    let send = |ambient: &Ambient| records.with(stage, text).append_to(&ambient.orders.status).ok();
-    if Ambient::of_this_process().and_then(send).is_none() {
-        files::say(libc::STDERR_FILENO, format_args!("synctest: {text}"));
+    if Ambient::of_this_process().is_none_or(|ambient| ambient.send(&status(ambient)).is_err()) {
+        files::say(libc::STDERR_FILENO, text);
     }
     // SAFETY: `_exit` takes no pointer. Exit handlers would wait for threads that are stuck.
     unsafe { libc::_exit(code.into()) }
 }
 
 impl Ambient {
-    fn save(&self, timeline: &Timeline, records: Records) -> Records {
-        let Some(path) = &self.trace else { return records };
-        match timeline.save(path, &self.orders.name) {
-            Ok(()) => records.with("trace", path),
-            Err(error) => records.with("refused", format!("cannot write {path:?}: {error}")),
-        }
+    /// Writes the timeline if one was asked for, and notes where in `status`.
+    fn save(&self, timeline: &Timeline, status: &mut Status) -> Result<(), String> {
+        let Some(path) = &self.trace else { return Ok(()) };
+        let saved = timeline.save(path, &self.program.name);
+        saved.map_err(|error| format!("cannot write {path:?}: {error}"))?;
+        status.trace = Some(path.clone());
+        Ok(())
     }
 }

@@ -1,12 +1,16 @@
 //! Carries the bubble into the program that this one replaces itself with.
 
-use super::environment::{Strings, Ticket};
-use super::status::Records;
-use super::{Ambient, end, identity, program, totals};
+use super::{Ambient, end, identity, program};
 use crate::engine;
 use crate::harness::addresses;
+use crate::harness::environment::{self, Strings};
+use crate::harness::protocol::{Orders, Program, Resume, Stage, Status, Work};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A shorter hold before an exec is a wrapper's own start-up, which is not worth a word.
+const WRAPPER_HOLD: Duration = Duration::from_secs(1);
 
 /// Calls `exec` with the environment that the new program should get, and returns the error
 /// number that it gives. `locate` names that program. In any process but the ambient bubble's own
@@ -20,26 +24,29 @@ pub unsafe fn carry_over(
     exec: impl FnOnce(Strings) -> i32,
 ) -> i32 {
     let Some(ambient) = Ambient::of_this_process() else { return exec(environment) };
-    let Ambient { orders, config, .. } = ambient;
     let path = locate().filter(|path| program::is_executable(path));
     if let Some(reason) = path.as_deref().and_then(|path| ambient.refusal(path)) {
         end::refuse(&reason);
     }
 
     let summary = engine::ambient_ending(false).map(|ending| ending.summary).unwrap_or_default();
-    let records = Records::default().with_totals(&totals::with_inner(summary));
-    let _ = records.with("exec", path.unwrap_or_default()).append_to(&orders.status);
-    let ticket = Ticket { resume: Some((config.start, summary.elapsed)), ..ambient.ticket.clone() };
+    let mut status = ambient.status(Stage::Exec(path.unwrap_or_default()), summary);
+    status.totals.held.take_if(|(time, _)| *time < WRAPPER_HOLD);
+    let _ = ambient.send(&status);
+    let (start, totals) = (ambient.config.start, status.totals.clone());
+    let resume = Some(Resume { start, elapsed: summary.elapsed, totals });
+    let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
-    let entries = unsafe { ticket.add_to(&orders.library, environment) };
+    let entries =
+        unsafe { environment::with_orders(environment, &Orders { work, ..*ambient.orders }) };
     let list = entries.iter().map(|entry| entry.as_ptr()).chain([std::ptr::null()]);
     let list: Vec<_> = list.collect();
 
-    let randomise = |on| config.entropy.inspect(|_| addresses::randomise(on));
+    let randomise = |on| ambient.program.seed.inspect(|_| addresses::randomise(on));
     randomise(false);
     let error = exec(list.as_ptr());
     randomise(true);
-    let _ = Records::default().with("resumed", "").append_to(&orders.status);
+    let _ = ambient.send(&Status { stage: Stage::Started, ..status });
     error
 }
 
@@ -47,7 +54,7 @@ impl Ambient {
     fn refusal(&self, path: &Path) -> Option<String> {
         // Capabilities may keep the library in reach until the exec drops them.
         let obstacle = if identity() == self.identity {
-            File::open(&self.orders.library).err().map(|error| error.to_string())
+            File::open(&self.program.library).err().map(|error| error.to_string())
         } else {
             Some("the process has changed its user or group".to_owned())
         };

@@ -1,15 +1,16 @@
 //! Puts the program in its bubble before `main`.
 
-use super::environment::{self, Ticket};
-use super::status::Records;
-use super::{AMBIENT, Ambient, Orders, end, identity};
+use super::{AMBIENT, Ambient, end, identity};
 use crate::config::Config;
 use crate::engine;
-use crate::harness::{addresses, settings};
-use std::fs::{self, OpenOptions};
+use crate::harness::protocol::{Orders, Program, Stage, Work};
+use crate::harness::{addresses, environment, settings};
+use crate::report::Summary;
+use std::fs::OpenOptions;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::path::Path;
 use std::time::Duration;
+use synctest_options::Options;
 
 /// Far above the descriptors that a program expects to get, and below the usual limit.
 const NOTICES_DESCRIPTOR: i32 = 900;
@@ -19,40 +20,47 @@ const NOTICES_DESCRIPTOR: i32 = 900;
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {
-    let Some(ticket) = Ticket::find() else { return };
+    let Some(orders @ Orders { work: Work::Program(program), .. }) = environment::orders() else {
+        return;
+    };
     // SAFETY: `getauxval` only reads the process's auxiliary vector.
     let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    if !privileged && engine::is_first_copy() {
-        start(ticket).unwrap_or_else(|reason| end::refuse(&reason));
+    let is_wrapper = || {
+        program.resume.is_none() && program.only.as_deref().is_some_and(|only| !is_running(only))
+    };
+    if !privileged && engine::is_first_copy() && !is_wrapper() {
+        start(orders, program).unwrap_or_else(|reason| end::refuse(&reason));
     }
 }
 
-fn start(ticket: Ticket) -> Result<(), String> {
-    let file = fs::read(&ticket.orders)
-        .map_err(|error| format!("cannot reach the command that started this program: {error}"))?;
-    let orders = Orders::decode(&file);
-    if ticket.resume.is_none() && orders.only.as_deref().is_some_and(|only| !is_running(only)) {
-        return Ok(());
-    }
+fn start(orders: &'static Orders, program: &'static Program) -> Result<(), String> {
     // SAFETY: `main` has not begun, so the program has no threads that use its environment.
-    unsafe { environment::restore(&orders.library) };
-
-    let options = orders.parse_options()?;
-    let defaults = settings::config(&options, &orders.name);
-    let (start, elapsed) = ticket.resume.unwrap_or((defaults.start, Duration::ZERO));
-    let entropy = options.seed.and(defaults.entropy);
-    let config = Config { start, entropy, notices: open_notices(&orders.notices), ..defaults };
-    if options.seed.is_some() {
+    unsafe { environment::restore(&program.library) };
+    if program.seed.is_some() {
         addresses::randomise(true);
     }
-    Records::default()
-        .with("started", "")
-        .append_to(&orders.status)
-        .map_err(|error| format!("cannot report to the command: {error}"))?;
+    let mut options = Options { seed: program.seed, ..Options::default() };
+    for (name, text) in &program.options {
+        options.set(name, text).map_err(|why| format!("invalid {name} {text:?}: {why}"))?;
+    }
+    let defaults = settings::config(&options, &program.name, 0);
+    let resume = program.resume.as_ref();
+    let config = Config {
+        start: resume.map_or(defaults.start, |resume| resume.start),
+        entropy: program.seed.and(defaults.entropy),
+        notices: open_notices(&program.notices),
+        name: Some(&program.name),
+        ..defaults
+    };
+    let (pid, trace, inner) = (std::process::id(), options.trace, None.into());
+    let ambient = Ambient { pid, identity: identity(), orders, program, config, trace, inner };
+    let ambient = AMBIENT.get_or_init(|| ambient);
+    ambient
+        .send(&ambient.status(Stage::Started, Summary::default()))
+        .map_err(|error| format!("cannot reach the command that started this program: {error}"))?;
 
-    let may_serve = !orders.is_test;
-    let (pid, trace) = (std::process::id(), options.trace);
-    AMBIENT.get_or_init(|| Ambient { pid, identity: identity(), ticket, orders, config, trace });
+    let elapsed = resume.map_or(Duration::ZERO, |resume| resume.elapsed);
+    let may_serve = !program.is_test;
     engine::adopt(&config, elapsed, may_serve, &end::fail);
     Ok(())
 }

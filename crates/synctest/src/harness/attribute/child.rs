@@ -1,70 +1,54 @@
-//! The child's side: taking over from libtest, and running the body.
+//! The child's side: running the body in place of the rest of libtest.
 
-use super::task::{self, Task, Work};
-use super::verdict::{End, STARTED, Verdict};
 use super::{Test, signals};
 use crate::config::Config;
 use crate::engine::{self, Process};
 use crate::harness::files::{self, check};
 use crate::harness::in_process::{last_words, totals_of};
+use crate::harness::launch::{self, adopt};
+use crate::harness::protocol::{Body, Stage, Status};
 use crate::harness::trace::Destination;
-use crate::harness::{addresses, libtest, settings};
+use crate::harness::{addresses, environment, libtest, settings};
+use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::panic;
 use std::process::{self, ExitCode};
 
-/// Where the inherited descriptors move to, so that the test's own get the same numbers on every
-/// run. It is below 64 because the kernel takes milliseconds to grow a threaded process's table.
-const FIRST_DESCRIPTOR: RawFd = 56;
-
-/// Does `task`, and ends the process.
-pub fn run(test: &Test<'_>, task: &Task) -> ! {
-    if let Err(error) = work(test, task) {
+/// Carries out `orders`, reports in the file `status`, and ends the process.
+pub fn run(test: &Test<'_>, orders: &Body, status: RawFd) -> ! {
+    if let Err(error) = work(test, orders, status) {
         files::say(libc::STDERR_FILENO, format_args!("synctest: in the test's process: {error}"));
         process::exit(libtest::FAILED);
     }
     engine::exit(0)
 }
 
-fn work(test: &Test<'_>, task: &Task) -> io::Result<()> {
-    take_over(task)?;
-    let (notices, mut verdict) = (adopt(task.notices)?.into_raw_fd(), adopt(task.verdict)?);
-    [notices, verdict.as_raw_fd()].into_iter().for_each(engine::protect);
-    let mut config = settings::config(&test.options, test.name);
-    config.notices = notices;
-    match task.work {
-        Work::Seed(seed) => config.seed = seed,
-        Work::Serve(socket) => (config.seed, config.trace) = (serve(adopt(socket)?)?, false),
+fn work(test: &Test<'_>, orders: &Body, status: RawFd) -> io::Result<()> {
+    // SAFETY: each descriptor of the orders comes here once, since `run` never returns.
+    let adopt = |fd| unsafe { adopt(fd) };
+    undo_launch(orders, orders.stdout.map(adopt).transpose()?)?;
+    let (notices, status) = (adopt(orders.notices)?.into_raw_fd(), adopt(status)?);
+    [notices, status.as_raw_fd()].into_iter().for_each(engine::protect);
+    let defaults = settings::config(&test.options, test.name, 0);
+    let mut config = Config { seed: orders.seed, entropy: orders.entropy, notices, ..defaults };
+    if let Some(socket) = orders.server {
+        (config.seed, config.trace) = (serve(adopt(socket)?)?, false);
     }
-    verdict.write_all(STARTED.as_bytes())?;
-    verdict.write_all(judge(test, &config).encode().as_bytes())
+    Status::at(Stage::Started).send(&status)?;
+    run_body(test, &config).send(&status)
 }
 
 /// Undoes what the parent did only to start this process.
-fn take_over(task: &Task) -> io::Result<()> {
+fn undo_launch(orders: &Body, stdout: Option<File>) -> io::Result<()> {
     // SAFETY: libtest's main thread only waits for this one, so nothing reads the environment.
-    unsafe { std::env::remove_var(task::VARIABLE) };
-    addresses::randomise(task.randomises);
-    signals::block_only(task.blocked);
-    let stdout = adopt(task.stdout)?;
+    unsafe { std::env::remove_var(environment::ORDERS) };
+    addresses::randomise(orders.randomises);
+    signals::block_only(orders.blocked);
+    let stdout = stdout.as_ref().map_or(libc::STDERR_FILENO, File::as_raw_fd);
     // SAFETY: it replaces standard output, which stays open.
-    check(unsafe { libc::dup2(stdout.as_raw_fd(), libc::STDOUT_FILENO) }).map(drop)
-}
-
-/// Takes a descriptor from the parent, out of the way of the test and of its children.
-fn adopt(fd: RawFd) -> io::Result<File> {
-    // SAFETY: the parent left it open for this process, and each is adopted once.
-    let inherited = unsafe { OwnedFd::from_raw_fd(fd) };
-    // SAFETY: `F_DUPFD_CLOEXEC` takes a number, and makes a new descriptor.
-    let moved = unsafe { libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) };
-    match check(moved) {
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        Ok(moved) => Ok(unsafe { File::from_raw_fd(moved) }),
-        // The limit on descriptors is lower than that.
-        Err(_) => inherited.try_clone().map(File::from),
-    }
+    check(unsafe { libc::dup2(stdout, libc::STDOUT_FILENO) }).map(drop)
 }
 
 /// Forks for each seed that the parent sends. Only the forks return, each with its seed.
@@ -78,7 +62,7 @@ fn serve(mut socket: File) -> io::Result<u64> {
         // but malloc's, and glibc's fork takes care of those.
         let fork = check(unsafe { libc::fork() })?;
         if fork == 0 {
-            libtest::die_with(server)?;
+            launch::die_with(server)?;
             return Ok(u64::from_ne_bytes(seed));
         }
         let mut status = 0;
@@ -96,7 +80,7 @@ fn serve(mut socket: File) -> io::Result<u64> {
 struct ReturnedError;
 
 /// Runs the body in a bubble that has this process to itself.
-pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
+pub fn run_body(test: &Test<'_>, config: &Config) -> Status {
     let pattern = test.options.trace.as_deref().filter(|_| config.trace);
     let trace = pattern.map(|pattern| Destination::new(pattern, test.name, test.earlier));
     let body = test.body;
@@ -108,20 +92,25 @@ pub fn judge(test: &Test<'_>, config: &Config) -> Verdict {
     };
     let outcome = engine::supervise(config, Process::Own, unwind_on_error);
     let totals = totals_of(&outcome);
-    let (mut verdict, timeline) = match outcome {
-        Ok((Ok(()), ending)) => (Verdict::new(End::Returned, String::new()), ending.timeline),
-        Ok((Err(payload), ending)) => {
-            let end =
-                if payload.is::<ReturnedError>() { End::Failed } else { End::panicked(&*payload) };
-            (Verdict::new(end, last_words(&ending)), ending.timeline)
-        }
-        Err(failure) => (Verdict::failed(failure.to_string()), Some(*failure.timeline)),
+    // The stage is `None` for a failure that is not the body's own panic.
+    let (mut stage, mut report, timeline) = match outcome {
+        Ok((Ok(()), ending)) => (Some(Stage::Ended), String::new(), ending.timeline),
+        Ok((Err(payload), ending)) => (panicked(&*payload), last_words(&ending), ending.timeline),
+        Err(failure) => (None, failure.to_string(), Some(*failure.timeline)),
     };
     if let (Some(trace), Some(timeline)) = (trace, timeline)
         && let Err(message) = trace.save(&timeline, config.notices)
     {
-        verdict.end = End::Failed;
-        verdict.add(&message);
+        (stage, report) = (None, format!("{report}\n\n{message}").trim_start().to_owned());
     }
-    Verdict { totals, ..verdict }
+    match stage {
+        Some(stage) => Status { totals, last_words: report, ..Status::at(stage) },
+        None => Status { totals, ..Status::at(Stage::Failed(report)) },
+    }
+}
+
+fn panicked(payload: &(dyn Any + Send)) -> Option<Stage> {
+    let literal = payload.downcast_ref::<&str>().map(|&text| text.to_owned());
+    let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
+    (!payload.is::<ReturnedError>()).then_some(Stage::Panicked(message))
 }

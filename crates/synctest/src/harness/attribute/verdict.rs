@@ -1,17 +1,14 @@
-//! How a body ended, on its way from the child to libtest.
+//! How a body ended, and how to make libtest agree.
 
-use crate::harness::ambient::Totals;
-use std::any::Any;
-use std::panic;
-use std::process::ExitStatus;
+use crate::harness::launch::Run;
+use crate::harness::protocol::{Stage, Status, Totals};
+use crate::harness::{fail, libtest};
+use std::{panic, thread};
 
 /// Whether the test has `#[should_panic]`, and the text that it expects in the message.
 pub type ShouldPanic<'a> = Option<Option<&'a str>>;
 
-/// What the child writes first, to tell a process that died from one that never found its test.
-pub const STARTED: &str = "started\0";
-
-pub enum End {
+enum End {
     Returned,
     /// The body's own panic, with its message if the payload was text.
     Panicked(Option<String>),
@@ -20,27 +17,44 @@ pub enum End {
 }
 
 pub struct Verdict {
-    pub end: End,
-    /// What to print after the test's own output, if the test fails.
-    pub report: String,
+    end: End,
+    /// What the test printed, if that was captured.
+    output: Vec<u8>,
+    /// What to print after that, if the test fails.
+    report: String,
     /// The figures that a command counts.
     pub totals: Totals,
 }
 
-impl End {
-    pub fn panicked(payload: &(dyn Any + Send)) -> Self {
-        let literal = payload.downcast_ref::<&str>().map(|&text| text.to_owned());
-        Self::Panicked(literal.or_else(|| payload.downcast_ref::<String>().cloned()))
-    }
-}
-
 impl Verdict {
-    pub fn new(end: End, report: String) -> Self {
-        Self { end, report, totals: Totals::default() }
+    pub fn failed(report: String) -> Self {
+        Self { end: End::Failed, output: Vec::new(), report, totals: Totals::default() }
     }
 
-    pub fn failed(report: String) -> Self {
-        Self::new(End::Failed, report)
+    /// The verdict on a run of the body.
+    pub fn on(Run { exit, status, output }: Run) -> Self {
+        let Status { stage, last_words, totals, .. } = status;
+        let died =
+            |when| Self::failed(format!("synctest: the test's process ended with {exit} {when}"));
+        let (end, report) = match stage {
+            Stage::Ended => (End::Returned, last_words),
+            Stage::Panicked(message) => (End::Panicked(message), last_words),
+            Stage::Failed(report) | Stage::Refused(report) => (End::Failed, report),
+            Stage::Started | Stage::Exec(_) => {
+                return Self { output, ..died("before the test did.") };
+            }
+            Stage::Unstarted => {
+                let when = "without running the test. A function with #[synctest::test] must run \
+                            on the thread that libtest gives it.";
+                return Self { output, ..died(when) };
+            }
+        };
+        let mut verdict = Self { end, output, report, totals };
+        if !exit.success() {
+            verdict.end = End::Failed;
+            verdict.add(&format!("synctest: after the test, its process ended with {exit}."));
+        }
+        verdict
     }
 
     /// Adds a paragraph to the report.
@@ -49,44 +63,6 @@ impl Verdict {
             self.report += "\n\n";
         }
         self.report += paragraph;
-    }
-
-    /// What the child writes after [`STARTED`]. The message comes last, as it may hold a NUL.
-    pub fn encode(&self) -> String {
-        let (end, message) = match &self.end {
-            End::Returned => ("returned", ""),
-            End::Panicked(Some(message)) => ("message", message.as_str()),
-            End::Panicked(None) => ("payload", ""),
-            End::Failed => ("failed", ""),
-        };
-        format!("{end}\0{}\0{}\0{message}", self.totals.encode(), self.report)
-    }
-
-    /// The verdict on a child that wrote `text` and ended with `status`.
-    pub fn decode(text: &str, status: ExitStatus) -> Self {
-        let Some(text) = text.strip_prefix(STARTED) else {
-            return Self::failed(format!(
-                "synctest: the test's process ended with {status} without running the test. \
-                 A function with #[synctest::test] must run on the thread that libtest gives it."
-            ));
-        };
-        let [end, totals, report, message] = text.splitn(4, '\0').collect::<Vec<_>>()[..] else {
-            return Self::failed(format!(
-                "synctest: the test's process ended with {status} before the test did."
-            ));
-        };
-        let end = match end {
-            "returned" => End::Returned,
-            "message" => End::Panicked(Some(message.to_owned())),
-            "payload" => End::Panicked(None),
-            _ => End::Failed,
-        };
-        let mut verdict = Self { end, report: report.to_owned(), totals: Totals::decode(totals) };
-        if !status.success() {
-            verdict.end = End::Failed;
-            verdict.add(&format!("synctest: after the test, its process ended with {status}."));
-        }
-        verdict
     }
 
     /// Whether libtest would pass a test that ended so.
@@ -98,17 +74,24 @@ impl Verdict {
         }
     }
 
-    /// Returns or unwinds, whichever gives libtest this verdict. No panic hook runs.
+    /// Prints the output, and returns or unwinds, whichever gives libtest this verdict. No panic hook
+    /// runs.
     pub fn deliver(self, should_panic: ShouldPanic<'_>) {
+        print!("{}", String::from_utf8_lossy(&self.output));
         if !self.passes(should_panic) {
             eprintln!("\n{}", self.report);
         }
         match self.end {
+            End::Returned => {}
             End::Panicked(Some(message)) => panic::resume_unwind(Box::new(message)),
             End::Panicked(None) => panic::resume_unwind(Box::new(())),
-            End::Failed if should_panic.is_none() => panic::resume_unwind(Box::new(self.report)),
-            // To return is the only way to fail a test that should panic.
-            End::Failed | End::Returned => {}
+            // libtest judges the calling test, which may be another than the attribute's function.
+            End::Failed => match (libtest::should_panic(&thread::current()), should_panic) {
+                // To return is the only way to fail a test that should panic.
+                (Some(true) | None, Some(_)) => {}
+                (Some(true), None) => fail::test(&self.report),
+                (Some(false) | None, _) => panic::resume_unwind(Box::new(self.report)),
+            },
         }
     }
 }

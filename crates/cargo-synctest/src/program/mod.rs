@@ -1,4 +1,4 @@
-//! Starts one program in a bubble, and sees it to its end.
+//! Runs one program in an ambient bubble, passes on what it prints, and stops it if it hangs.
 
 mod orders;
 mod outcome;
@@ -9,7 +9,7 @@ pub use outcome::Outcome;
 pub use search::Judgement;
 
 use crate::flags::Settings;
-use crate::process::{self, SharedFile, signals, tree};
+use crate::process::{signals, tree};
 use crate::screen;
 use anyhow::{Context, Result};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
@@ -17,19 +17,20 @@ use nix::unistd::Pid;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
-use synctest::__private::Plain;
-use synctest::__private::ambient::Status;
+use synctest::__private::files::SharedFile;
+use synctest::__private::launch::{Capture, Process, Run};
+use synctest::__private::protocol::Work;
 use timeout::Timeout;
 
 /// How often a running program's output and notices are passed on.
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
 /// A program that can be run any number of times.
-pub struct Launch<'a> {
+pub struct Program<'a> {
     pub settings: &'a Settings,
     /// What reports call it. Its entropy depends on this too.
     pub name: &'a str,
@@ -58,14 +59,14 @@ pub enum Streams<'a> {
     Split(Sink<'a>),
 }
 
-/// One run among those of a [`Launch`].
+/// One run among those of a [`Program`].
 #[derive(Clone, Copy)]
 struct Attempt {
     seed: Option<u64>,
     traced: bool,
 }
 
-impl Launch<'_> {
+impl Program<'_> {
     /// Runs the program once, or searches if the settings say so. A search captures its output.
     pub fn run(&self, streams: Streams<'_>) -> Result<Outcome> {
         match self.settings.options.schedules {
@@ -78,53 +79,47 @@ impl Launch<'_> {
 
     fn attempt(&self, attempt: Attempt, mut streams: Streams<'_>) -> Result<Outcome> {
         let began = Instant::now();
-        let (mut output, mut status, mut notices) =
-            (SharedFile::new()?, SharedFile::new()?, SharedFile::new()?);
+        let mut notices = SharedFile::new()?;
         let mut words = self.wrapper.iter().chain(&self.command);
         let mut command = Command::new(words.next().context("no program to run")?);
-        let _orders = self.give_orders(command.args(words), attempt, &status, &notices)?;
-        match streams {
-            Streams::Inherited(_) => &mut command,
-            Streams::Split(_) => command.stdout(output.writer()?),
-            _ => command.stdout(output.writer()?).stderr(output.writer()?),
-        };
+        let work = Work::Program(self.orders(command.args(words), attempt, &notices)?);
         if self.is_search() {
             command.stdin(repeatable_input());
         }
-        let child = process::tie(&mut command).spawn();
-        let mut child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        let capture = match streams {
+            Streams::Inherited(_) => Capture::Neither,
+            Streams::Split(_) => Capture::Stdout,
+            Streams::Captured | Streams::Merged(_) => Capture::Both,
+        };
+        let mut process = Process::launch(signals::restore_in(&mut command), work, capture)
+            .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        let pid = Pid::from_raw(process.child.id().cast_signed());
         if let Streams::Inherited(held) = &mut streams
             && let Some(held) = held.take()
         {
-            held.forward_to(pid(&child));
+            held.forward_to(pid);
         }
 
-        let stopped = self.watch(&child, || {
-            self.pass_on(&notices.read_new()?);
+        let stopped = self.watch(pid, || {
+            screen::err(notices.read_new()?);
             match &mut streams {
-                Streams::Merged(sink) | Streams::Split(sink) => sink(&output.read_new()?),
+                Streams::Merged(sink) | Streams::Split(sink) => sink(&process.output.read_new()?),
                 _ => Ok(()),
             }
         })?;
         signals::pause_if_interrupted();
-        Ok(Outcome {
-            exit: child.wait()?,
-            real: began.elapsed(),
-            seed: attempt.seed,
-            stopped,
-            status: Status::decode(&status.read_new()?),
-            output: output.read_new()?,
-            finding: None,
-        })
+        let Run { exit, status, output } = process.wait()?;
+        let (real, seed) = (began.elapsed(), attempt.seed);
+        Ok(Outcome { exit, real, seed, stopped, status, output, finding: None })
     }
 
-    /// Calls `relay` until `child` has ended, and once after. Returns why it had to be stopped.
+    /// Calls `relay` until the child `pid` has ended, and once after. Returns why it had to be stopped.
     fn watch(
         &self,
-        child: &Child,
+        pid: Pid,
         mut relay: impl FnMut() -> std::io::Result<()>,
     ) -> Result<Option<String>> {
-        let (pid, (running, ended)) = (pid(child), mpsc::channel::<()>());
+        let (running, ended) = mpsc::channel::<()>();
         // The child is left unreaped, so that its number is still its own if it must be killed.
         thread::Builder::new().spawn(move || {
             let _ = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
@@ -142,19 +137,9 @@ impl Launch<'_> {
         Ok(stopped)
     }
 
-    /// A bubble does not know which test it is around.
-    fn pass_on(&self, notices: &[u8]) {
-        let named = format!("synctest: {} ", Plain(self.name));
-        screen::err(String::from_utf8_lossy(notices).replace("synctest: a bubble ", &named));
-    }
-
     fn is_search(&self) -> bool {
         self.settings.options.schedules.is_some()
     }
-}
-
-fn pid(child: &Child) -> Pid {
-    Pid::from_raw(child.id().cast_signed())
 }
 
 /// Every run of a search must read the same input, and only a file can be read again.

@@ -1,6 +1,6 @@
 //! Runs a program once for each seed of a range, each time in a new process.
 
-use super::{Attempt, Launch, Outcome, Streams};
+use super::{Attempt, Outcome, Program, Streams};
 use crate::screen;
 use anyhow::{Error, Result};
 use std::io;
@@ -25,7 +25,7 @@ impl From<bool> for Judgement {
     }
 }
 
-impl Launch<'_> {
+impl Program<'_> {
     /// The run with the lowest failing seed of `count`, or the first if none fails.
     pub fn search(
         &self,

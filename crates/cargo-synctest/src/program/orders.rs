@@ -1,32 +1,28 @@
 //! Prepares a process to enter its bubble.
 
-use super::{Attempt, Launch};
-use crate::process::SharedFile;
+use super::{Attempt, Program};
 use anyhow::{Context, Result};
 use std::env;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
-use synctest::__private::addresses;
-use synctest::__private::ambient::{Orders, Ticket};
+use synctest::__private::files::SharedFile;
+use synctest::__private::protocol;
 use synctest_options::{Options, variable};
 
-impl Launch<'_> {
-    /// Returns the file of orders, which must outlive the process.
-    pub(super) fn give_orders(
+impl Program<'_> {
+    /// The orders for `command`'s process, which also gets the variables that go with them.
+    pub(super) fn orders(
         &self,
         command: &mut Command,
         attempt: Attempt,
-        status: &SharedFile,
         notices: &SharedFile,
-    ) -> Result<SharedFile> {
+    ) -> Result<protocol::Program> {
         let mut options = vec![("start".to_owned(), "now".to_owned())];
         options.extend(self.is_test.then(|| ("clock".to_owned(), "ticking".to_owned())));
         for name in Options::NAMES {
             let text = match name {
-                "seed" => attempt.seed.map(|seed| seed.to_string()),
-                "schedules" => None,
+                "seed" | "schedules" => None,
                 "trace" => self
                     .trace
                     .as_ref()
@@ -44,29 +40,16 @@ impl Launch<'_> {
         if !attempt.traced {
             command.env_remove(variable("trace"));
         }
-        if attempt.seed.is_some() {
-            // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-            unsafe {
-                command.pre_exec(|| {
-                    addresses::randomise(false);
-                    Ok(())
-                })
-            };
-        }
-
-        let orders = Orders {
+        Ok(protocol::Program {
             name: self.name.to_owned(),
+            seed: attempt.seed,
             options,
             library: library()?,
-            status: status.path(),
             notices: notices.path(),
             only: self.wrapper.first().and(self.command.first()).map(PathBuf::from),
             is_test: self.is_test,
-        };
-        let file = SharedFile::sealed(&orders.encode())?;
-        let ticket = Ticket { orders: file.path(), resume: None };
-        command.envs(ticket.variables(&orders.library, env::var_os("LD_PRELOAD").as_deref()));
-        Ok(file)
+            resume: None,
+        })
     }
 }
 

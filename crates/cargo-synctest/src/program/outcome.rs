@@ -2,8 +2,9 @@
 
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
-use synctest::__private::ambient::{self, Stage, Status};
-use synctest::__private::{Repeat, repeat};
+use synctest::__private::protocol::{Stage, Status};
+use synctest::__private::repeat::{self, Drawn};
+use synctest::__private::{Repeat, ambient};
 
 /// The exit status after a timeout, the same as that of `timeout`.
 const STOPPED: u8 = 124;
@@ -39,16 +40,24 @@ impl Outcome {
                 (format!("synctest: the program {unloaded}"), ambient::REFUSED)
             }
             (_, Stage::Exec(path)) => (format!("synctest: {path:?} {unloaded}"), ambient::REFUSED),
-            (_, Stage::Started | Stage::Ended) => return None,
+            (_, Stage::Started | Stage::Ended | Stage::Panicked(_)) => return None,
         };
         Some((text, code.into()))
     }
 
+    /// Why it failed, if synctest failed it: in the ambient bubble, or in one that it started itself.
+    pub fn own_failure(&self) -> Option<String> {
+        // A program that succeeded has caught the inner failure on purpose.
+        let inner = self.status.inner_failure.clone().filter(|_| !self.exit.success());
+        self.fault().map(|(text, _)| text).or(inner)
+    }
+
     /// The end of a failed run's output. `words` is the command that repeats it.
     pub fn report(&self, words: &[String]) -> String {
-        let explanation = self.fault().map_or(self.status.last_events.clone(), |(text, _)| text);
+        let explanation = self.fault().map_or(self.status.last_words.clone(), |(text, _)| text);
         let repeatable = !words.is_empty() && !matches!(self.status.stage, Stage::Refused(_));
-        let command = repeat::line(self.seed, words).filter(|_| repeatable);
+        let drawn = Drawn { seed: self.seed, entropy: self.status.entropy };
+        let command = repeat::line(drawn, words).filter(|_| repeatable);
         let command = command.map(|command| Repeat(&command).to_string());
         let paragraphs = [Some(explanation), self.finding.clone(), command];
         let paragraphs = paragraphs.into_iter().flatten().filter(|text| !text.is_empty());
