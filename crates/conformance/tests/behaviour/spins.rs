@@ -172,9 +172,9 @@ fn short_and_long_spins_count_as_blocked_together() {
 fn a_long_job_under_a_spin_lock_is_no_spin() {
     let (lock, done) = (AtomicBool::new(false), AtomicU64::new(0));
     let timer = raised_after(ms(1));
-    side_by_side::<_, 2>(|index| match index {
-        0 => while under_spin_lock(&lock, || done.load(SeqCst)) < 300_000 {},
-        _ => (0..300_000).for_each(|_| _ = under_spin_lock(&lock, || done.fetch_add(1, SeqCst))),
+    side_by_side::<_, 4>(|index| match index {
+        1.. => while under_spin_lock(&lock, || done.load(SeqCst)) < 300_000 {},
+        0 => (0..300_000).for_each(|_| _ = under_spin_lock(&lock, || done.fetch_add(1, SeqCst))),
     });
     assert!(!timer.load(SeqCst));
 }

@@ -47,6 +47,8 @@ pub struct Probe {
     /// Set once the spin is proved, while the thread goes on to its next change of shared memory.
     is_proved: bool,
     has_changed_shared: bool,
+    /// Whether the thread was parked in a spin that only reads, as a wait for a spin lock is.
+    pub was_waiting: bool,
     /// The thread's place among the spins, as long as it has not left the one that it was parked in.
     pub rank: Option<u64>,
 }
@@ -70,6 +72,7 @@ impl Probe {
             stack: 0..0,
             is_proved: false,
             has_changed_shared: false,
+            was_waiting: false,
             rank: None,
         }
     }

@@ -49,7 +49,7 @@ pub fn stepped(carrier: &Carrier, handle: Option<&mut Handle>, interrupted: &mut
         Some(handle) if handle.may_switch() && !Objects::get().is_system_code(interrupted.pc()) => {
             let finding;
             (probe, finding) = act_on_step(handle, probe, interrupted);
-            finding
+            if handle.is_evicting() { Finding::Working } else { finding }
         }
         _ => {
             probe.finish_step();
@@ -72,7 +72,8 @@ fn go_on(carrier: &Carrier, mut probe: Probe, finding: Finding, interrupted: &mu
 fn act_on_step(handle: &mut Handle, mut probe: Probe, at: &Interrupted<'_>) -> (Probe, Finding) {
     probe.finish_step();
     // While the run may still replay, the order of threads must not depend on where a probe began.
-    let may_give_way = !handle.model.may_replay();
+    // A thread whose wait has just ended keeps the CPU, or it might never get past a few steps.
+    let may_give_way = !handle.model.may_replay() && !probe.was_waiting;
     let (engine, mut has_roused) = (&mut **handle, false);
     while let Some(address) = probe.take_change() {
         for user in engine.busy.spins.users(address).rev().filter(|_| may_give_way) {
@@ -109,7 +110,7 @@ fn give_way(handle: &mut Handle, mut probe: Probe, interrupted: &Interrupted<'_>
     handle.model.note_contest();
     real_time::notice_if_overdue(handle, Hold::BusyLoop);
     with_pokes_allowed(|| while_away(handle, Handle::step_aside));
-    probe.rank = None;
+    (probe.rank, probe.was_waiting) = (None, false);
     probe.start_lap(interrupted);
     probe
 }
@@ -129,6 +130,7 @@ fn park(handle: &mut Handle, probe: Probe, interrupted: &Interrupted<'_>) -> Pro
     let mut probe = handle.busy.spins.unpark(thread);
     probe.rank.take_if(|_| waker.is_some());
     handle.busy.spins.probe_sooner(thread, 0);
+    probe.was_waiting = !probe.changes_shared_memory();
     probe.steps_left = 2 * probe.lap + STEPS.start();
     probe.start_lap(interrupted);
     probe
