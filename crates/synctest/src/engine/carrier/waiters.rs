@@ -47,6 +47,11 @@ pub fn wait_outside<T>(address: usize, wait: impl FnOnce() -> T) -> T {
     result
 }
 
+/// As [`wait_outside`], for a wait on one of libc's conditions or semaphores.
+pub fn wait_for_work<T>(address: usize, wait: impl FnOnce() -> T) -> T {
+    wait_outside(address, wait)
+}
+
 /// The hashes that one bubble is counted under. It stays counted until it ends, so that only its
 /// first wait on an address costs an atomic operation.
 pub struct Presence {
@@ -116,7 +121,7 @@ const CLAIM: u64 = 1;
 ///
 /// # Safety
 /// The handle is of a thread that is alive or joinable.
-pub unsafe fn claim(handle: libc::pthread_t) {
+pub unsafe fn announce_join(handle: libc::pthread_t) {
     // SAFETY: the caller's promise keeps its thread-locals mapped, and carriers are never freed.
     let carrier = unsafe {
         let slot = (*tls::slots_at(tls::thread_pointer_of(handle))).bubble.as_ptr();
@@ -124,6 +129,8 @@ pub unsafe fn claim(handle: libc::pthread_t) {
     };
     carrier.into_iter().for_each(|carrier| carrier.inbox.post((handle | CLAIM) as usize));
 }
+
+pub use announce_join as claim;
 
 /// A set of addresses that were woken from outside. Posting is safe in a signal handler.
 pub struct Inbox {

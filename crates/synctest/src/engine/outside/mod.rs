@@ -6,6 +6,7 @@ pub mod family;
 mod sharing;
 
 pub use account::Account;
+pub use family::start_outside;
 
 use super::carrier::waiters::Presence;
 use super::io::Descriptors;
@@ -52,6 +53,38 @@ impl Outside {
     pub fn release(&mut self) {
         self.presence.withdraw();
         self.children = children::Children::default();
+    }
+
+    /// Whether other tests may run in this process.
+    #[inline(always)]
+    pub fn is_process_shared(&self) -> bool {
+        self.sharing.is_shared
+    }
+
+    /// Whether a thread that the root started before the bubble is alive.
+    pub fn has_helpers(&self) -> bool {
+        self.sharing.has_helpers()
+    }
+
+    /// Whether a child or another descendant may be alive.
+    pub fn has_children(&mut self) -> bool {
+        self.children.is_any_running()
+    }
+
+    /// Notes that the outside has been spoken to or heard from, which renews the patience.
+    pub fn note_contact(&mut self) {
+        self.heard = true;
+    }
+
+    /// Notes that a thread outside the bubble may have been given work.
+    pub fn note_work_sent(&mut self) {
+        self.heard = true;
+    }
+
+    /// From now on, a wake for `address` from outside reaches this bubble.
+    #[inline(always)]
+    pub fn expect_wake(&mut self, address: usize) {
+        self.presence.count(address);
     }
 
     /// A call that could not wait found that the outside has yet to act.
