@@ -16,8 +16,10 @@ pub type Id = u32;
 
 /// The thread that started the bubble.
 pub const ROOT: Id = 0;
-/// A thread that waits on one address this many times in a row runs as soon as it is next woken.
-const MOST_REPEATS: u32 = 16;
+/// A thread that waits on one address this many times in a row, and wakes nobody in between, may be
+/// losing a lock to its waker each time. It then runs as soon as it is woken, and again each time
+/// that the count has doubled.
+const MOST_REPEATS: u64 = 16;
 /// The number of a root that only supervises, and so is none of the program's threads.
 pub const HIDDEN: ThreadNumber = ThreadNumber::MAX;
 
@@ -50,7 +52,7 @@ pub struct Thread {
     is_busy: bool,
     /// The key of its last wait, and how many waits in a row have had that key.
     key: Key,
-    repeats: u32,
+    repeats: u64,
 }
 
 /// Whether what a thread waits for can come about without a wake that the bubble sees.
@@ -251,8 +253,7 @@ impl Model {
     pub fn block(&mut self, block: &Block) {
         let id = self.current;
         let thread = &mut self.threads[id];
-        thread.repeats =
-            if thread.key.0 == block.key.0 { thread.repeats % MOST_REPEATS + 1 } else { 1 };
+        thread.repeats = if thread.key.0 == block.key.0 { thread.repeats + 1 } else { 1 };
         (thread.state, thread.key) = (State::Blocked, block.key);
         if !matches!(block.recheck, Recheck::Again) {
             self.begin_wait(block.wait);
@@ -318,7 +319,8 @@ impl Model {
     pub(super) fn ready(&mut self, id: Id, waker: Waker) {
         let thread = &mut self.threads[id];
         thread.woken = Some(waker);
-        if thread.repeats == MOST_REPEATS && thread.key.is_address() {
+        let repeats = thread.repeats;
+        if repeats >= MOST_REPEATS && repeats & (repeats - 1) == 0 && thread.key.is_address() {
             self.starving = Some(id);
         }
         let kind = EventKind::Woken(waker);
@@ -408,7 +410,9 @@ impl Model {
     /// it cannot take a lock again and again before the other has had a chance.
     #[inline(always)]
     pub fn must_give_way(&mut self) -> bool {
-        let Some(id) = self.starving else { return self.threads[self.current].is_busy };
+        let thread = &mut self.threads[self.current];
+        thread.repeats = 0;
+        let Some(id) = self.starving else { return thread.is_busy };
         self.starving = None;
         self.runnable.promote(id);
         true
