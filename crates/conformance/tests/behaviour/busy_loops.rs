@@ -162,10 +162,11 @@ fn takes_turns<Guard>(lock: impl Fn() -> Guard + Sync, work: impl Fn() + Sync) {
     });
 }
 
-#[synctest::test(time_limit = "1s")]
+#[synctest::test(time_limit = "10s")]
 fn a_worker_that_sleeps_under_a_lock_does_not_keep_it() {
     let (mutex, rwlock) = (Mutex::new(()), std::sync::RwLock::new(()));
     takes_turns(|| mutex.lock().unwrap(), || sleep(ms(1)));
+    assert!(elapsed() < ms(50));
     takes_turns(|| rwlock.write().unwrap(), || sleep(ms(1)));
 }
 

@@ -7,6 +7,7 @@
 mod busy;
 mod chooser;
 mod entropy;
+mod fairness;
 mod footprint;
 mod log;
 mod queues;
@@ -17,11 +18,13 @@ mod scheduler;
 mod tests;
 mod time;
 mod timers;
+mod waits;
 
 pub use busy::{Counted, Turn};
 pub use entropy::Entropy;
 pub use footprint::{Footprint, WORD};
 pub use queues::Key;
 pub use rule::{Passage, Step, Surroundings};
-pub use scheduler::{Block, HIDDEN, Id, Model, ROOT, Recheck, State};
+pub use scheduler::{HIDDEN, Id, Model, ROOT, State};
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};
+pub use waits::{Block, Recheck};

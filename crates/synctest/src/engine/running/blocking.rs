@@ -3,7 +3,7 @@
 use crate::engine::core::{Handle, real_time};
 use crate::engine::io::EndpointId;
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, NEVER, Recheck, SECOND, Surroundings, Turn};
+use crate::model::{Block, Deadline, Key, NEVER, Recheck, SECOND, Surroundings, Turn, WORD};
 use crate::sys::kernel;
 
 /// A reader of the output that is slower than this may be waiting for another thread of the bubble.
@@ -25,7 +25,9 @@ impl Handle {
             }
         }
         self.schedule();
-        self.model.resume(block)
+        let model = &mut self.model;
+        model.finish_look(word_around);
+        model.resume(block)
     }
 
     /// Blocks until `is_over`, or until something wakes the thread. `None` means the former.
@@ -65,8 +67,13 @@ impl Handle {
     /// Called once the current thread has released a lock or the like, and has woken its waiters.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn after_wake(&mut self) {
-        if self.model.must_give_way() { self.step_aside() } else { self.offer_switch() }
+        if self.model.must_give_way(word_around) { self.step_aside() } else { self.offer_switch() }
     }
+}
+
+/// The aligned word, which also has the state that a read-write lock keeps beside its futex.
+fn word_around(address: usize) -> Option<u64> {
+    kernel::read_word(address / WORD * WORD)
 }
 
 #[cold]
