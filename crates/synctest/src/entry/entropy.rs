@@ -22,4 +22,12 @@ replace! {
             _ => value as isize,
         }
     }
+    // glibc's own calls `arc4random` past its symbol. With 64 bits the bias is under 2^-32.
+    fn arc4random_uniform(bound) {
+        let mut value = 0_u64;
+        match untyped_call!(SYS_getrandom(&raw mut value, 8)) {
+            FORWARD => real!(),
+            _ => value.checked_rem((bound as u32).into()).unwrap_or(0) as isize,
+        }
+    }
 }
