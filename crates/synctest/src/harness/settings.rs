@@ -39,15 +39,18 @@ pub fn resolve(source: &Options) -> Result<Options, String> {
 /// bubbles of a test, whatever other tests ran beside it.
 #[inline]
 pub fn entropy(options: &Options) -> Result<(u64, Option<u64>), String> {
-    let (first, next) = match (FRESH.get(), options) {
-        (fresh, Options { seed: Some(_), .. } | Options { schedules: Some(2..), .. }) => {
-            return Ok((0, fresh.map(|(first, _)| first)));
-        }
-        (Some(fresh), _) => fresh,
-        (None, _) => first_entropy().map(|first| (first, first))?,
-    };
-    FRESH.set(Some((first, next.wrapping_add(1))));
-    Ok((next, Some(first)))
+    let is_fixed =
+        matches!(options, Options { seed: Some(_), .. } | Options { schedules: Some(2..), .. });
+    FRESH.with(|fresh| {
+        let (first, next) = match fresh.get() {
+            Some((first, _)) if is_fixed => return Ok((0, Some(first))),
+            None if is_fixed => return Ok((0, None)),
+            Some(numbers) => numbers,
+            None => first_entropy().map(|first| (first, first))?,
+        };
+        fresh.set(Some((first, next.wrapping_add(1))));
+        Ok((next, Some(first)))
+    })
 }
 
 fn first_entropy() -> Result<u64, String> {
@@ -88,6 +91,10 @@ pub fn config(options: &Options, name: &str, fresh: u64) -> Config {
 
 /// FNV-1a. Unlike std's hashers, it gives the same value in every release of Rust.
 pub fn stable_hash(text: &str) -> u64 {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+    // This runs for each bubble, and in a debug build an iterator makes several calls a byte.
+    let (mut hash, mut bytes) = (0xcbf2_9ce4_8422_2325_u64, text.as_bytes());
+    while let [byte, rest @ ..] = bytes {
+        (hash, bytes) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
+    }
+    hash
 }
