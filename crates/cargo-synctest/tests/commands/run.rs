@@ -59,6 +59,14 @@ fn every_exec_function_keeps_the_clock() {
 }
 
 #[test]
+fn timers_and_a_stepped_calendar_survive_an_exec() {
+    let folder = folder();
+    let program = compile(&folder, "timers.c", &[]);
+    let seen = synctest_run(&["--clock=exact", "--timeout=1m", &program]).seen().exits(0);
+    assert_eq!(seen.out, "exec at 99.999999500\nalarm at 100.000000500\nalarm at 160.000000500\n");
+}
+
+#[test]
 fn options_survive_a_wrapper_that_clears_the_environment() {
     let arguments = ["--time-limit", "1h", "bash", "-c", "exec env -i sleep 1d"];
     synctest_run(&arguments).seen().exits(101).says(&["limit", "SYNCTEST_TIME_LIMIT=1h"]);
@@ -82,6 +90,18 @@ fn a_run_that_waited_for_a_child_says_so() {
 }
 
 #[test]
+fn a_notice_names_the_program() {
+    let folder = folder();
+    let script = r#"exec synctest run --timeout=1m "$0" 2>&1"#;
+    let mut shell = command("sh");
+    shell.args(["-c", script, &compile(&folder, "server.c", &[])]);
+    let (mut child, notice) = shell.start_until("synctest: ");
+    signal(&child, libc::SIGKILL);
+    child.wait().unwrap();
+    assert!(notice.starts_with("program is held by"), "{notice}");
+}
+
+#[test]
 fn a_timeout_stops_the_program_and_its_children() {
     let seen = synctest_run(&["--timeout=1s", "sh", "-c", "sleep 600 & echo $!; wait"]).seen();
     assert_all_end(&seen.exits(124).says(&["stopped as hung after 1s"]).out);
@@ -95,6 +115,16 @@ fn entropy_is_real_unless_there_is_a_seed() {
     assert_ne!(output(""), output(""));
     assert_eq!(output("7"), output("7"));
     assert_ne!(output("7"), output("8"));
+}
+
+#[test]
+fn a_seed_fixes_each_of_libcs_sources_of_entropy() {
+    let folder = folder();
+    let program = compile(&folder, "entropy.c", &[]);
+    let output = |seed| synctest_run(&["--seed", seed, &program]).seen().exits(0).out;
+    let (first, other) = (output("7"), output("8"));
+    assert_eq!(first, output("7"));
+    assert!(first.lines().zip(other.lines()).all(|(first, other)| first != other), "{first}");
 }
 
 #[test]

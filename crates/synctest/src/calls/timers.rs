@@ -156,7 +156,9 @@ pub unsafe fn interval_timer(
             ),
         };
         old.map_or(error(EINVAL), |old| {
-            give(result, old.map(to_timeval));
+            // Rounded up, so that an armed timer never reads as disarmed or is set back early.
+            let round_up = |left: Stamp| Stamp::from_nanos(left.span().saturating_add(999));
+            give(result, old.map(round_up).map(to_timeval));
             0
         })
     }

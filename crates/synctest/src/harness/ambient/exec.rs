@@ -1,13 +1,14 @@
 //! Carries the bubble into the program that this one replaces itself with.
 
-use super::{Ambient, end, identity, program};
-use crate::engine;
+use super::{Ambient, end, identity, program, timers};
+use crate::engine::{self, Ending};
 use crate::harness::addresses;
 use crate::harness::environment::{self, Strings};
 use crate::harness::protocol::{Orders, Program, Resume, Stage, Status, Work};
+use crate::report::Summary;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// A shorter hold before an exec is a wrapper's own start-up, which is not worth a word.
 const WRAPPER_HOLD: Duration = Duration::from_secs(1);
@@ -29,12 +30,18 @@ pub unsafe fn carry_over(
         end::refuse(&reason);
     }
 
-    let summary = engine::ambient_ending(false).map(|ending| ending.summary).unwrap_or_default();
+    // These come first, since reading them may move the clock. An exec from outside the ambient
+    // bubble reads the real ones, which are not the bubble's.
+    let (timers, calendar) = (timers::armed(), SystemTime::now());
+    let (summary, start, timers) = match engine::ambient_ending(false) {
+        Some(Ending { summary, .. }) => (summary, calendar - summary.elapsed, timers),
+        None => (Summary::default(), ambient.config.start, Vec::new()),
+    };
     let mut status = ambient.status(Stage::Exec(path.unwrap_or_default()), summary);
     status.totals.held.take_if(|(time, _)| *time < WRAPPER_HOLD);
     let _ = ambient.send(&status);
-    let (start, totals) = (ambient.config.start, status.totals.clone());
-    let resume = Some(Resume { start, elapsed: summary.elapsed, totals });
+    let totals = status.totals.clone();
+    let resume = Some(Resume { start, elapsed: summary.elapsed, totals, timers });
     let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
     let entries =

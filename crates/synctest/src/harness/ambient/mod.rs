@@ -8,6 +8,7 @@ mod end;
 mod exec;
 pub mod program;
 mod start;
+mod timers;
 
 pub use end::{FAILED, REFUSED, before_exit};
 pub use exec::carry_over;

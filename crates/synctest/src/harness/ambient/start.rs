@@ -1,6 +1,6 @@
 //! Puts the program in its bubble before `main`.
 
-use super::{AMBIENT, Ambient, end, identity};
+use super::{AMBIENT, Ambient, end, identity, timers};
 use crate::config::Config;
 use crate::engine;
 use crate::harness::protocol::{Orders, Program, Stage, Work};
@@ -62,6 +62,7 @@ fn start(orders: &'static Orders, program: &'static Program) -> Result<(), Strin
     let elapsed = resume.map_or(Duration::ZERO, |resume| resume.elapsed);
     let may_serve = !program.is_test;
     engine::adopt(&config, elapsed, may_serve, &end::fail);
+    resume.iter().flat_map(|resume| &resume.timers).for_each(timers::arm);
     Ok(())
 }
 

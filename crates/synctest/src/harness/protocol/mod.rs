@@ -8,5 +8,5 @@ mod orders;
 mod status;
 pub mod wire;
 
-pub use orders::{Body, Orders, Program, Resume, Work};
+pub use orders::{Body, Orders, Program, Resume, Timer, Work};
 pub use status::{Stage, Status, Totals};

@@ -80,6 +80,19 @@ pub struct Resume {
     pub elapsed: Duration,
     /// The figures so far.
     pub totals: Totals,
+    /// The timers that are armed.
+    pub timers: Vec<Timer>,
+}
+
+/// A timer that outlives an exec.
+#[derive(Clone, Debug)]
+pub struct Timer {
+    /// Its timerfd, unless it is the process's interval timer.
+    pub descriptor: Option<RawFd>,
+    /// The time to its next expiry.
+    pub left: Duration,
+    /// The time between later ones, or zero.
+    pub interval: Duration,
 }
 
 wire!(struct Orders { launcher, status, work });
@@ -92,4 +105,5 @@ wire!(
 );
 wire!(struct Body { earlier, seed, entropy, server, stdout, notices, blocked, randomises });
 wire!(struct Program { name, seed, options, library, notices, only, is_test, resume });
-wire!(struct Resume { start, elapsed, totals });
+wire!(struct Resume { start, elapsed, totals, timers });
+wire!(struct Timer { descriptor, left, interval });
