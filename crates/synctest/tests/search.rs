@@ -149,8 +149,8 @@ fn an_in_process_search_that_passes_returns_the_first_seeds_value() {
 #[test]
 #[ignore = "fixture"]
 fn bubble_on_another_thread() {
-    let host = thread::Builder::new().name("host".into());
-    host.spawn(|| synctest::run(order)).unwrap().join().unwrap();
+    let builder = thread::Builder::new().name("worker".into());
+    builder.spawn(|| synctest::run(order)).unwrap().join().unwrap();
 }
 
 #[test]
