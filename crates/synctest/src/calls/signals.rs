@@ -1,235 +1,257 @@
 //! Signals, as each thread would see them if the kernel ran it: signal(7).
 
-use super::io::polling::{with_mask, with_timeout};
-use super::{FORWARD, give, given, io::descriptors};
-use crate::calls::waiting::interrupted;
+use super::Stop::{self, Failed, Forward, Restart};
+use super::args::{In, Out, decode};
+use super::io::descriptors;
+use super::waiting::is_valid;
+use super::{Reply, typed};
 use crate::engine::Handle;
 use crate::engine::io::Kind;
 use crate::event::{Wait, Waker};
-use crate::model::{Block, Deadline, Id, Key, Stamp, State, Turn};
-use crate::sys::actions::{self, Action, LAST_SIGNAL};
+use crate::model::{Block, Deadline, Id, Key, NEVER, Stamp, Turn};
+use crate::sys::actions::{self, Action, KernelAction, LAST_SIGNAL};
 use crate::sys::arch::Args;
-use crate::sys::kernel::signal_info;
-use crate::sys::kernel::{self, error, raw, zeroed};
-use libc::{EINVAL, siginfo_t};
+use crate::sys::kernel::{self, args, signal_info};
+use crate::sys::signals::NO_ALTERNATE_STACK;
+use libc::{EFAULT, EINTR, EINVAL, siginfo_t, stack_t};
 
-/// `rt_sigprocmask`.
-pub unsafe fn change_mask(engine: &mut Handle, &[how, set, old_set, size, ..]: &Args) -> isize {
-    let own = &engine.world.signals.threads[engine.model.current];
-    // What is blocked while a handler runs is left to the kernel, which `siglongjmp` talks to.
-    let for_handlers =
-        if own.handlers == 0 { 0 } else { kernel::swap_mask(None) & !engine.carrier.kernel_mask() };
-    let old = own.mask;
-    // SAFETY: both are null or signal sets, which start with the kernel's 64 bits.
-    unsafe {
-        let new = match (how as i32, given::<u64>(set)) {
-            _ if size != 8 => return error(EINVAL),
-            (_, None) => old,
-            (libc::SIG_BLOCK, Some(set)) => old | set,
-            (libc::SIG_UNBLOCK, Some(set)) => old & !set,
-            (libc::SIG_SETMASK, Some(set)) => set,
-            _ => return error(EINVAL),
-        };
-        engine.signals().set_own_mask(new);
-        give(old_set, old | for_handlers);
-    }
-    0
-}
-
-/// `rt_sigaction`, whose structure is the handler, the flags, a restorer and the mask.
-pub unsafe fn change_action(&[signal, new, old, ..]: &Args) -> isize {
-    // SAFETY: both are null or that structure.
-    unsafe {
-        let new = given::<[u64; 4]>(new).map(|[handler, flags, _, mask]| Action {
-            handler: handler as usize,
-            flags: flags as i32,
-            mask,
-        });
-        let Some(action) = actions::exchange(signal as i32, new) else { return error(EINVAL) };
-        give(old, [action.handler as u64, action.flags as u32 as u64, 0, action.mask]);
-    }
-    0
-}
-
-/// `rt_sigpending`.
-pub unsafe fn pending(engine: &mut Handle, set: usize) -> isize {
-    let (signals, id, mut in_kernel) = (&engine.world.signals, engine.model.current, 0_u64);
-    // SAFETY: both are signal sets.
-    unsafe {
-        raw!(SYS_rt_sigpending, &raw mut in_kernel, 8);
-        give(set, (in_kernel | signals.pending_for(id)) & signals.threads[id].mask);
-    }
-    0
-}
-
-/// `rt_sigtimedwait`.
-pub unsafe fn take(engine: &mut Handle, &[set, details, timeout, ..]: &Args) -> isize {
-    // SAFETY: the arguments are null, or a signal set and a `timespec`.
-    let (Some(set), mut timeout) = (unsafe { (given::<u64>(set), given(timeout)) }) else {
-        return error(libc::EFAULT);
-    };
-    let id = engine.model.current;
-    let attempt = |engine: &mut Handle| {
-        let engine = &mut **engine;
-        engine.world.signals.collect(&mut engine.model);
-        // SAFETY: the call fills the structure, which is plain data, and does not wait.
-        engine.world.signals.take(id, set).or_else(|| unsafe {
-            let (mut info, at_once): (siginfo_t, _) = (zeroed(), Stamp::default());
-            (raw!(SYS_rt_sigtimedwait, &raw const set, &raw mut info, &raw const at_once, 8) > 0)
-                .then_some(info)
-        })
-    };
-    with_timeout(engine, &mut timeout, |engine, timeout| {
-        let (mut found, mut waker) = (attempt(engine), None);
-        if found.is_none() && timeout == 0 {
-            engine.turn(Turn::Poll);
-        } else if found.is_none() {
-            let block =
-                Block::new(Wait::Signal, Key::NONE, engine.deadline_in(timeout)).rechecked(true);
-            engine.world.signals.threads[id].awaited = set;
-            waker = engine.block_until(&block, |engine| {
-                found = attempt(engine);
-                found.is_some()
-            });
-            engine.world.signals.threads[id].awaited = 0;
-            found = found.or_else(|| attempt(engine));
-        }
-        match found {
-            Some(info) => {
-                // SAFETY: the argument is null or a `siginfo_t`.
-                unsafe { give(details, info) };
-                info.si_signo as isize
-            }
-            None if waker == Some(Waker::Signal) => {
-                crate::calls::untyped(interrupted(engine, false))
-            }
-            None => error(libc::EAGAIN),
-        }
-    })
-}
-
-/// `rt_sigsuspend`, and `pause` if there is no mask.
-pub unsafe fn suspend(engine: &mut Handle, mask: usize) -> isize {
-    let wait = |engine: &mut Handle| {
-        engine.block(&Block::new(Wait::Signal, Key::NONE, Deadline::NONE));
-        crate::calls::untyped(interrupted(engine, false))
-    };
-    // SAFETY: the caller's promise.
-    unsafe { with_mask(engine, mask, wait) }
-}
-
-/// `sigaltstack`. The kernel keeps the carrier's, and is told of this one only for a delivery.
-pub unsafe fn alternate_stack(engine: &mut Handle, &[new, old, ..]: &Args) -> isize {
-    let id = engine.model.current;
-    let own = &mut engine.world.signals.threads[id].alternate_stack;
-    let mut current = *own;
-    let is_on_it =
-        (&raw const current as usize).wrapping_sub(current.ss_sp as usize) < current.ss_size;
-    current.ss_flags |= if is_on_it { libc::SS_ONSTACK } else { 0 };
-    // SAFETY: both are null or a `stack_t`.
-    unsafe {
-        match given::<libc::stack_t>(new) {
-            None => {}
-            Some(_) if is_on_it => return error(libc::EPERM),
-            Some(new) if new.ss_flags as u32 & 0x7FFF_FFFF > libc::SS_DISABLE as u32 => {
-                return error(EINVAL);
-            }
-            Some(new) if new.ss_flags & libc::SS_DISABLE != 0 => {
-                *own = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_size: 0, ..new }
-            }
-            Some(new) if new.ss_size < libc::MINSIGSTKSZ => return error(libc::ENOMEM),
-            Some(new) => *own = new,
-        }
-        give(old, current);
-    }
-    0
-}
-
-fn post(engine: &mut Handle, target: Option<Id>, info: siginfo_t) -> isize {
-    if !(0..=LAST_SIGNAL).contains(&info.si_signo) {
-        return error(EINVAL);
-    }
-    if info.si_signo != 0 && target.is_none_or(|id| engine.model.threads[id].state != State::Ended)
-    {
-        engine.world.descriptors.touch();
-        let engine = &mut **engine;
-        engine.world.signals.post(&mut engine.model, target, info);
-    }
-    0
-}
-
-pub fn send_to_thread(engine: &mut Handle, id: Id, signal: i32, code: i32, value: usize) -> isize {
-    post(engine, Some(id), signal_info(signal, code, value))
-}
-
-/// `kill`, `tkill`, `tgkill` and their forms with details. Only signals to the bubble itself differ.
-pub unsafe fn send(engine: &mut Handle, number: i64, &[a, b, c, d, ..]: &Args) -> isize {
-    let own = kernel::process_id() as usize;
-    let (process, thread, signal, details) = match number {
-        libc::SYS_kill => (a, None, b, 0),
-        libc::SYS_rt_sigqueueinfo => (a, None, b, c),
-        libc::SYS_tkill => (own, Some(a), b, 0),
-        libc::SYS_tgkill => (a, Some(b), c, 0),
-        _ => (a, Some(b), c, d),
-    };
-    let target = thread.map(|thread| engine.threads().find_by_thread_id(thread as i32));
-    if process as i32 != own as i32 || target == Some(None) {
-        engine.world.outside.heard = true;
-        return FORWARD;
-    }
-    let code = if thread.is_some() { libc::SI_TKILL } else { libc::SI_USER };
-    // SAFETY: the details are null or a `siginfo_t`.
-    let mut info = unsafe { given(details) }.unwrap_or_else(|| signal_info(0, code, 0));
-    info.si_signo = signal as i32;
-    post(engine, target.flatten(), info)
-}
-
-/// `signalfd4`.
-pub unsafe fn create_reader(engine: &mut Handle, args: &Args) -> isize {
-    engine.world.signals.note_reader();
-    if args[0] as i32 == -1 {
-        // SAFETY: the caller's promise.
-        unsafe { descriptors::create(engine, libc::SYS_signalfd4, args, Kind::Listener) }
-    } else {
-        FORWARD
-    }
-}
+/// The size of the kernel's signal set, which each call is told.
+pub const SET_SIZE: usize = size_of::<u64>();
 
 /// `None` if the call is not of this family.
 ///
 /// # Safety
 /// The call is sound with these arguments.
-#[allow(non_upper_case_globals, unused_variables)]
-pub unsafe fn dispatch(
-    engine: &mut Handle,
-    number: i64,
-    args: &Args,
-) -> Option<crate::calls::Reply> {
-    use crate::calls::number::{
+#[allow(non_upper_case_globals)]
+pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply> {
+    use super::number::{
         SYS_kill, SYS_pause, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigprocmask,
         SYS_rt_sigqueueinfo, SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_rt_tgsigqueueinfo,
         SYS_sigaltstack, SYS_signalfd, SYS_signalfd4, SYS_tgkill, SYS_tkill,
     };
-    use crate::sys::kernel::args;
-    let [a, b, c, ..] = *args;
-    // SAFETY: the caller's promise.
-    let result = unsafe {
+    let &[a, b, c, d, ..] = args;
+    // SAFETY: the caller's promise, and each handler takes the types of its call.
+    Some(unsafe {
         match number {
-            SYS_signalfd => create_reader(engine, &args!(a, b, c)),
-            SYS_signalfd4 => create_reader(engine, args),
-            SYS_rt_sigprocmask => change_mask(engine, args),
-            SYS_rt_sigaction => change_action(args),
-            SYS_rt_sigpending => pending(engine, a),
-            SYS_rt_sigtimedwait => take(engine, args),
-            SYS_rt_sigsuspend => suspend(engine, a),
-            SYS_pause => suspend(engine, 0),
-            SYS_sigaltstack => alternate_stack(engine, args),
-            SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo => {
-                send(engine, number, args)
+            SYS_rt_sigprocmask => decode!(change_mask(handle, a, b, c, d)),
+            SYS_rt_sigaction => decode!(change_action(handle, a, b, c, d)),
+            SYS_rt_sigpending => decode!(pending(handle, a)),
+            SYS_rt_sigtimedwait => decode!(accept(handle, a, b, c)),
+            SYS_rt_sigsuspend => decode!(suspend(handle, a)),
+            SYS_pause => pause(handle),
+            SYS_sigaltstack => decode!(alternate_stack(handle, a, b)),
+            SYS_kill => decode!(to_process(handle, a, b, 0)),
+            SYS_rt_sigqueueinfo => decode!(to_process(handle, a, b, c)),
+            SYS_tkill => decode!(to_thread_id(handle, kernel::process_id(), a, b, 0)),
+            SYS_tgkill => decode!(to_thread_id(handle, a, b, c, 0)),
+            SYS_rt_tgsigqueueinfo => decode!(to_thread_id(handle, a, b, c, d)),
+            SYS_signalfd | SYS_signalfd4 => {
+                decode!(note_reader(handle, b));
+                let args = args!(a, b, c, if number == SYS_signalfd { 0 } else { d });
+                match a as i32 {
+                    -1 => typed(descriptors::create(handle, SYS_signalfd4, &args, Kind::Listener)),
+                    _ => Err(Forward),
+                }
             }
-
             _ => return None,
         }
+    })
+}
+
+/// What a call gives when a signal has ended its wait. As signal(7) has it, only some calls
+/// restart after a handler with `SA_RESTART`, and none with a timeout.
+#[cold]
+pub fn interruption(handle: &mut Handle, may_restart: bool) -> Stop {
+    let fails = !handle.is_evicting() && handle.signals().fails_call(may_restart);
+    if fails { Failed(EINTR) } else { Restart }
+}
+
+/// Runs `wait` with the thread's mask replaced, if one is given. A signal that ends the wait is
+/// handled before the old mask comes back.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn under_mask(
+    handle: &mut Handle,
+    mask: Option<u64>,
+    wait: impl FnOnce(&mut Handle) -> Reply,
+) -> Reply {
+    let Some(mask) = mask else { return wait(handle) };
+    let old = handle.signals().mask();
+    handle.signals().set_own_mask(mask);
+    let reply = wait(handle);
+    match reply {
+        Err(Failed(EINTR)) => handle.signals().set_own_mask_after_handlers(old),
+        _ => handle.signals().set_own_mask(old),
+    }
+    reply
+}
+
+/// Sends the current thread a signal that its own call has caused, such as `SIGPIPE`.
+pub fn raise(handle: &mut Handle, signal: i32) {
+    let id = handle.model().current;
+    handle.signals().send(Some(id), signal_info(signal, libc::SI_USER, 0));
+}
+
+/// `rt_sigprocmask`.
+fn change_mask(handle: &mut Handle, how: i32, set: In<u64>, old: Out<u64>, size: usize) -> Reply {
+    let before = handle.signals().mask();
+    let mask = match (how, set.get()) {
+        _ if size != SET_SIZE => return Err(Failed(EINVAL)),
+        (_, None) => before,
+        (libc::SIG_BLOCK, Some(set)) => before | set,
+        (libc::SIG_UNBLOCK, Some(set)) => before & !set,
+        (libc::SIG_SETMASK, Some(set)) => set,
+        _ => return Err(Failed(EINVAL)),
     };
-    Some(crate::calls::typed(result))
+    handle.signals().set_own_mask(mask);
+    old.put(before);
+    Ok(0)
+}
+
+/// `rt_sigaction`.
+fn change_action(
+    handle: &mut Handle,
+    signal: i32,
+    new: In<KernelAction>,
+    old: Out<KernelAction>,
+    size: usize,
+) -> Reply {
+    if size != SET_SIZE {
+        return Err(Failed(EINVAL));
+    }
+    let new = new.get().map(Action::from);
+    // SAFETY: the program answers for the handler that it has passed.
+    old.put(unsafe { actions::exchange(signal, new) }.ok_or(Failed(EINVAL))?.into());
+    if new.is_some_and(|new| new.ignores(signal)) {
+        handle.signals().discard(signal);
+    }
+    Ok(0)
+}
+
+/// `rt_sigpending`.
+fn pending(handle: &mut Handle, set: Out<u64>) -> Reply {
+    if set.is_null() {
+        return Err(Failed(EFAULT));
+    }
+    set.put(handle.signals().blocked_and_pending());
+    Ok(0)
+}
+
+/// `rt_sigtimedwait`.
+fn accept(handle: &mut Handle, set: In<u64>, details: Out<siginfo_t>, limit: In<Stamp>) -> Reply {
+    let set = set.get().ok_or(Failed(EFAULT))?;
+    let timeout = match limit.get() {
+        None => NEVER,
+        Some(limit) if is_valid(limit) => limit.span(),
+        Some(_) => return Err(Failed(EINVAL)),
+    };
+    let (mut found, mut waker) = (handle.signals().accept(set), None);
+    if found.is_none() && timeout == 0 {
+        handle.turn(Turn::Poll);
+    } else if found.is_none() {
+        let block = Block::new(Wait::Signal, Key::NONE, handle.deadline_in(timeout));
+        handle.signals().set_awaited(set);
+        waker = handle.block_until(&block.rechecked(true), |handle| {
+            found = handle.signals().accept(set);
+            found.is_some()
+        });
+        handle.signals().set_awaited(0);
+        found = found.or_else(|| handle.signals().accept(set));
+    }
+    match found {
+        Some(info) => {
+            details.put(info);
+            Ok(info.si_signo as usize)
+        }
+        None if waker == Some(Waker::Signal) => Err(interruption(handle, false)),
+        None => Err(Failed(libc::EAGAIN)),
+    }
+}
+
+fn pause(handle: &mut Handle) -> Reply {
+    handle.block(&Block::new(Wait::Signal, Key::NONE, Deadline::NONE));
+    Err(interruption(handle, false))
+}
+
+/// `rt_sigsuspend`.
+fn suspend(handle: &mut Handle, mask: In<u64>) -> Reply {
+    under_mask(handle, Some(mask.get().ok_or(Failed(EFAULT))?), pause)
+}
+
+/// `sigaltstack`.
+fn alternate_stack(handle: &mut Handle, new: In<stack_t>, old: Out<stack_t>) -> Reply {
+    /// `SS_AUTODISARM`, which may come with any mode.
+    const DISARMS: i32 = i32::MIN;
+    let mut before = handle.signals().alternate_stack();
+    let is_on_it = (&raw const before as usize).wrapping_sub(before.ss_sp as usize) < before.ss_size;
+    let stack = match new.get() {
+        None => before,
+        Some(_) if is_on_it => return Err(Failed(libc::EPERM)),
+        Some(new) if new.ss_flags & !DISARMS > libc::SS_DISABLE => return Err(Failed(EINVAL)),
+        Some(stack_t { ss_flags, .. }) if ss_flags & libc::SS_DISABLE != 0 => {
+            stack_t { ss_flags, ..NO_ALTERNATE_STACK }
+        }
+        Some(new) if new.ss_size < libc::MINSIGSTKSZ => return Err(Failed(libc::ENOMEM)),
+        Some(new) => new,
+    };
+    // SAFETY: the program answers for the stack that it has passed.
+    unsafe { handle.signals().set_alternate_stack(stack) };
+    before.ss_flags |= if is_on_it { libc::SS_ONSTACK } else { 0 };
+    old.put(before);
+    Ok(0)
+}
+
+/// Sends a signal to a thread of the bubble, or to the first that takes it.
+pub fn send(handle: &mut Handle, target: Option<Id>, info: siginfo_t) -> Reply {
+    match info.si_signo {
+        0 => {}
+        1..=LAST_SIGNAL => handle.signals().send(target, info),
+        _ => return Err(Failed(EINVAL)),
+    }
+    Ok(0)
+}
+
+pub fn send_to_thread(handle: &mut Handle, id: Id, signal: i32, code: i32, value: usize) -> isize {
+    super::untyped(send(handle, Some(id), signal_info(signal, code, value)))
+}
+
+/// The details that the program gave, or else those that the kernel would fill in.
+fn details_of(signal: i32, code: i32, given: In<siginfo_t>) -> siginfo_t {
+    let mut info = given.get().unwrap_or_else(|| signal_info(signal, code, 0));
+    info.si_signo = signal;
+    info
+}
+
+/// The kernel sends a signal to a receiver outside, which may answer.
+fn send_outside(handle: &mut Handle) -> Reply {
+    handle.outside().note_contact();
+    Err(Forward)
+}
+
+/// `kill` and `rt_sigqueueinfo`.
+fn to_process(handle: &mut Handle, process: i32, signal: i32, details: In<siginfo_t>) -> Reply {
+    if process != kernel::process_id() {
+        return send_outside(handle);
+    }
+    send(handle, None, details_of(signal, libc::SI_USER, details))
+}
+
+/// `tkill`, `tgkill` and `rt_tgsigqueueinfo`.
+fn to_thread_id(
+    handle: &mut Handle,
+    process: i32,
+    thread_id: i32,
+    signal: i32,
+    details: In<siginfo_t>,
+) -> Reply {
+    match handle.threads().find_by_thread_id(thread_id) {
+        Some(id) if process == kernel::process_id() => {
+            send(handle, Some(id), details_of(signal, libc::SI_TKILL, details))
+        }
+        _ => send_outside(handle),
+    }
+}
+
+/// The part of `signalfd4` that is about signals.
+fn note_reader(handle: &mut Handle, set: In<u64>) {
+    handle.signals().note_reader(set.get().unwrap_or(0));
 }

@@ -1,6 +1,6 @@
 //! What the handlers that block have in common.
 
-use super::{Reply, Stop};
+use super::Reply;
 use crate::engine::Handle;
 use crate::event::Wait;
 use crate::model::{Deadline, NEVER, SECOND, Stamp};
@@ -15,14 +15,7 @@ pub fn is_valid(stamp: Stamp) -> bool {
 /// restart after a handler with `SA_RESTART`, and none with a timeout.
 #[cold]
 pub fn interrupted(engine: &mut Handle, may_restart: bool) -> Reply {
-    let (signals, id) = (&engine.world.signals, engine.model.current);
-    let is_for_handler =
-        signals.pending_for(id) & !signals.threads[id].mask != 0 && !engine.is_evicting();
-    if is_for_handler && !(may_restart && signals.restarts_calls(id)) {
-        Err(Stop::Failed(libc::EINTR))
-    } else {
-        Err(Stop::Restart)
-    }
+    Err(super::signals::interruption(engine, may_restart))
 }
 
 /// Whether the current thread's last wait ended because it was cancelled.

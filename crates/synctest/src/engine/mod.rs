@@ -41,6 +41,6 @@ pub use life::gate::{
     with_engine,
 };
 pub use life::process::{
-    IDENTIFY, identity, in_forked_child, is_first_copy, prepare, without_traps,
+    IDENTIFY, identity, in_forked_child, is_first_copy, prepare, starting_others, without_traps,
 };
 pub use part::Part;

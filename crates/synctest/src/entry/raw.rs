@@ -1,7 +1,7 @@
 //! System calls that come by number: through `syscall`, or from a trap.
 
-use super::{is_in_bubble, replace, with_errno};
-use crate::calls::{self, FORWARD, futex};
+use super::{is_in_bubble, replace, to_libc};
+use crate::calls::{self, Stop, futex, serve};
 use crate::engine::io::note_close;
 use crate::engine::{Carrier, IDENTIFY, identity};
 use crate::sys::arch::Args;
@@ -13,14 +13,18 @@ use crate::sys::traps;
 pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
-        if is_in_bubble() {
-            match calls::untyped(calls::call(number, args, false)) {
-                FORWARD => Carrier::current()
-                    .into_iter()
-                    .for_each(|carrier| carrier.forwarded.set((number, *args))),
-                result => return with_errno(result),
-            }
-        }
+        let reply = if is_in_bubble() { calls::call(number, args, false) } else { Err(Stop::Forward) };
+        to_libc!(reply, for_real(number, args))
+    }
+}
+
+#[inline(never)]
+unsafe fn for_real(number: i64, args: &Args) -> isize {
+    if let Some(carrier) = Carrier::current() {
+        carrier.note_forwarded(number, args);
+    }
+    // SAFETY: the program has made this call, and answers for its arguments.
+    unsafe {
         let &[a, b, c, d, e, f] = args;
         let real = || next!(syscall(number, a, b, c, d, e, f) -> isize);
         match number {
@@ -47,10 +51,8 @@ replace! {
         let args = [a, b, c, d, e, f];
         // Nearly every call by this route is a futex, which goes straight to its handler.
         if number as i64 == libc::SYS_futex {
-            match calls::in_bubble(false, |engine| futex::futex(engine, &args, false)) {
-                FORWARD => {}
-                result => return with_errno(result),
-            }
+            let reply = serve(false, |handle| calls::typed(futex::futex(handle, &args, false)));
+            return to_libc!(reply, for_real(libc::SYS_futex, &args));
         }
         by_number(number as i64, &args)
     }

@@ -1,104 +1,195 @@
 //! The functions of `<signal.h>` whose libc form is more than a system call.
 
-use super::{is_in_bubble, or_real, replace, system_calls, untyped_call, with_errno};
-use crate::calls::{FORWARD, in_bubble, signals::send_to_thread};
-use crate::sys::actions::{self, Action};
-use crate::sys::kernel::error;
+use super::{call, is_in_bubble, replace, system_calls, to_libc, to_pthread};
+use crate::calls::Stop::{self, Failed, Forward};
+use crate::calls::signals::{SET_SIZE, send};
+use crate::calls::{Reply, serve};
+use crate::engine::with_engine;
+use crate::sys::actions::{self, Action, LAST_SIGNAL, bit};
 use crate::sys::kernel::signal_info;
-use crate::sys::{tls, traps};
+use crate::sys::{signals, tls, traps};
+use libc::{EINTR, EINVAL, SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK};
 
-/// The pthread functions return the error number instead of setting `errno`.
-fn as_errno(result: isize) -> isize {
-    if result == FORWARD { FORWARD } else { -result }
-}
+/// The disposition that makes `sigset` block its signal.
+const SIG_HOLD: usize = 2;
 
 /// A trap on the counter would kill a thread that has blocked its signal.
-fn before_real_mask() {
+pub(super) fn before_real_mask() {
     if tls::slots().traps_counter.get() && !is_in_bubble() {
         traps::release_counter();
     }
 }
 
-unsafe fn send(handle: usize, signal: usize, code: i32, value: usize) -> isize {
-    in_bubble(false, |engine| {
-        // SAFETY: the program has made this call, and answers for its arguments.
-        unsafe { engine.threads().find(handle as _) }
-            .map_or(FORWARD, |id| send_to_thread(engine, id, signal as i32, code, value))
+/// Changes the calling thread's mask, and gives the old one.
+pub(super) fn change_mask(how: i32, set: u64) -> Reply {
+    let mut old = 0_u64;
+    before_real_mask();
+    // SAFETY: both are signal sets.
+    unsafe { call!(SYS_rt_sigprocmask(how, &raw const set, &raw mut old, SET_SIZE)) }?;
+    Ok(old as usize)
+}
+
+/// The set of just this signal. libc is left to refuse a number that is none of the program's.
+fn only(signal: usize) -> Result<u64, Stop> {
+    match signal as i32 {
+        signal @ (1..=31 | 34..=LAST_SIGNAL) => Ok(bit(signal)),
+        _ => Err(Forward),
+    }
+}
+
+/// `sighold` and `sigrelse`.
+fn change_one(how: i32, signal: usize) -> Reply {
+    change_mask(how, only(signal)?).map(|_| 0)
+}
+
+fn suspend(mask: u64) -> Reply {
+    // SAFETY: the argument is a signal set.
+    unsafe { call!(cancellable SYS_rt_sigsuspend(&raw const mask)) }
+}
+
+/// X/Open's `sigpause`.
+fn suspend_for(signal: usize) -> Reply {
+    suspend(change_mask(SIG_BLOCK, 0)? as u64 & !only(signal)?)
+}
+
+/// # Safety
+/// `pthread` is a thread that is alive or joinable.
+unsafe fn to_thread(pthread: usize, signal: usize, code: i32, value: usize) -> Reply {
+    serve(false, |handle| {
+        // SAFETY: the caller's promise.
+        let id = unsafe { handle.threads().find(pthread as _) }.ok_or(Forward)?;
+        if matches!(signal as i32, 32 | 33) {
+            return Err(Failed(EINVAL));
+        }
+        send(handle, Some(id), signal_info(signal as i32, code, value))
     })
 }
 
-/// To ignore a signal is also to discard it where it is pending.
-fn exchange(signal: usize, new: Option<Action>) -> Option<Action> {
-    let old = actions::exchange(signal as i32, new)?;
-    if new.is_some_and(|new| new.handler == libc::SIG_IGN) {
-        crate::engine::with_engine(|engine| engine.world.signals.discard(signal as i32));
+/// Sets a signal's action, if there is a new one, and gives the old.
+///
+/// # Safety
+/// The new handler is `SIG_DFL`, `SIG_IGN` or a function that may handle this signal.
+unsafe fn exchange(signal: usize, new: Option<Action>) -> Result<Action, Stop> {
+    if !actions::is_installed() {
+        return Err(Forward);
     }
-    Some(old)
+    // SAFETY: the caller's promise.
+    let old = unsafe { actions::exchange(signal as i32, new) }.ok_or(Failed(EINVAL))?;
+    if new.is_some_and(|new| new.ignores(signal as i32)) {
+        with_engine(|handle| handle.signals().discard(signal as i32));
+    }
+    Ok(old)
 }
 
 /// `signal`, with the flags of one of its dialects.
-fn set_handler(signal: usize, handler: usize, flags: i32) -> isize {
-    if !actions::is_installed() || handler == libc::SIG_ERR {
-        return FORWARD;
+///
+/// # Safety
+/// As for [`exchange`].
+unsafe fn set_handler(signal: usize, handler: usize, flags: i32) -> Reply {
+    if handler == libc::SIG_ERR {
+        return Err(Forward);
     }
-    exchange(signal, Some(Action { handler, flags, mask: 0 }))
-        .map_or(-1, |old| old.handler as isize)
+    // SAFETY: the caller's promise.
+    Ok(unsafe { exchange(signal, Some(Action { handler, flags, mask: 0 })) }?.handler)
+}
+
+/// `sigset`, which sets a handler and unblocks its signal, or only blocks it.
+///
+/// # Safety
+/// As for [`exchange`].
+unsafe fn set_or_hold(signal: usize, handler: usize) -> Reply {
+    let set = only(signal)?;
+    let new = (handler != SIG_HOLD).then_some(Action { handler, flags: 0, mask: 0 });
+    // SAFETY: the caller's promise.
+    let old = unsafe { exchange(signal, new) }?;
+    let how = if new.is_some() { SIG_UNBLOCK } else { SIG_BLOCK };
+    let mask = change_mask(how, set).unwrap_or_else(|_| signals::change_mask(how, set) as usize);
+    Ok(if mask as u64 & set != 0 { SIG_HOLD } else { old.handler })
 }
 
 replace! {
     fn sigaction(signal, new, old) {
-        if !actions::is_installed() {
-            return real!();
-        }
-        let Some(action) = exchange(signal, (new as *const libc::sigaction).as_ref().map(Action::from_c)) else { return -1 };
-        if let Some(old) = (old as *mut libc::sigaction).as_mut() {
-            *old = action.to_c();
-        }
-        0
+        let action = (new as *const libc::sigaction).as_ref().map(Action::from_c);
+        let reply = exchange(signal, action).map(|action| {
+            if let Some(old) = (old as *mut libc::sigaction).as_mut() {
+                *old = action.to_c();
+            }
+            0
+        });
+        to_libc!(reply, real!())
     }
-    fn signal(signal, handler) { or_real!(set_handler(signal, handler, libc::SA_RESTART), real!()) }
-    fn __sysv_signal(signal, handler) { or_real!(set_handler(signal, handler, libc::SA_RESETHAND | libc::SA_NODEFER), real!()) }
+    fn __sigaction(signal, new, old) { sigaction(signal, new, old) }
+    fn signal(signal, handler) { to_libc!(set_handler(signal, handler, SA_RESTART), real!()) }
+    fn bsd_signal(number, handler) { signal(number, handler) }
+    fn ssignal(number, handler) { signal(number, handler) }
+    fn __sysv_signal(signal, handler) { to_libc!(set_handler(signal, handler, SA_RESETHAND | SA_NODEFER), real!()) }
+    fn sysv_signal(signal, handler) { __sysv_signal(signal, handler) }
+    fn sigset(signal, handler) { to_libc!(set_or_hold(signal, handler), real!()) }
+    fn sigignore(signal) { to_libc!(set_handler(signal, libc::SIG_IGN, 0).map(|_| 0), real!()) }
     fn siginterrupt(signal, interrupts) {
-        let Some(mut action) = actions::is_installed().then(|| actions::exchange(signal as i32, None)).flatten() else { return real!() };
-        action.flags = if interrupts as i32 == 0 { action.flags | libc::SA_RESTART } else { action.flags & !libc::SA_RESTART };
-        actions::exchange(signal as i32, Some(action)).map_or(-1, |_| 0)
+        let reply = exchange(signal, None).and_then(|old| {
+            let restart = if interrupts as i32 == 0 { SA_RESTART } else { 0 };
+            let new = Action { flags: old.flags & !SA_RESTART | restart, ..old };
+            actions::exchange(signal as i32, Some(new)).map(|_| 0).ok_or(Failed(EINVAL))
+        });
+        to_libc!(reply, real!())
     }
+
     fn sigprocmask(how, new, old) {
         before_real_mask();
-        or_real!(with_errno(untyped_call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
+        to_libc!(call!(SYS_rt_sigprocmask(how, new, old, SET_SIZE)), real!())
     }
     fn pthread_sigmask(how, new, old) {
         before_real_mask();
-        or_real!(as_errno(untyped_call!(SYS_rt_sigprocmask(how, new, old, 8))), real!())
+        to_pthread!(call!(SYS_rt_sigprocmask(how, new, old, SET_SIZE)), real!())
     }
-    fn raise(signal) { or_real!(with_errno(send(libc::pthread_self() as usize, signal, libc::SI_TKILL, 0)), real!()) }
-    fn pthread_kill(handle, signal) { or_real!(as_errno(send(handle, signal, libc::SI_TKILL, 0)), real!()) }
-    fn pthread_sigqueue(handle, signal, value) { or_real!(as_errno(send(handle, signal, libc::SI_QUEUE, value)), real!()) }
+    fn sighold(signal) { to_libc!(change_one(SIG_BLOCK, signal), real!()) }
+    fn sigrelse(signal) { to_libc!(change_one(SIG_UNBLOCK, signal), real!()) }
+    fn sigblock(mask) { to_libc!(change_mask(SIG_BLOCK, (mask as u32).into()), real!()) }
+    fn sigsetmask(mask) { to_libc!(change_mask(SIG_SETMASK, (mask as u32).into()), real!()) }
+    fn siggetmask() { sigblock(0) }
+
+    fn raise(signal) { to_libc!(to_thread(libc::pthread_self() as usize, signal, libc::SI_TKILL, 0), real!()) }
+    fn gsignal(signal) { raise(signal) }
+    fn pthread_kill(pthread, signal) { to_pthread!(to_thread(pthread, signal, libc::SI_TKILL, 0), real!()) }
+    fn pthread_sigqueue(pthread, signal, value) { to_pthread!(to_thread(pthread, signal, libc::SI_QUEUE, value), real!()) }
+    fn killpg(group, signal) {
+        if (group as i32) < 0 { real!() } else { kill(-(group as i32) as usize, signal) }
+    }
     fn sigqueue(process, signal, value) {
-        let info = crate::engine::with_engine(|_| signal_info(signal as i32, libc::SI_QUEUE, value));
-        or_real!(info.map_or(FORWARD, |info| with_errno(untyped_call!(SYS_rt_sigqueueinfo(process, signal, &raw const info)))), real!())
+        let info = with_engine(|_| signal_info(signal as i32, libc::SI_QUEUE, value));
+        let reply = info.ok_or(Forward).and_then(|info| call!(SYS_rt_sigqueueinfo(process, signal, &raw const info)));
+        to_libc!(reply, real!())
+    }
+
+    /// BSD's form, which takes a mask.
+    fn sigpause(mask) { to_libc!(suspend((mask as u32).into()), real!()) }
+    fn __xpg_sigpause(signal) { to_libc!(suspend_for(signal), real!()) }
+    fn __sigpause(signal_or_mask, is_signal) {
+        if is_signal as i32 == 0 { sigpause(signal_or_mask) } else { __xpg_sigpause(signal_or_mask) }
     }
     fn sigtimedwait(set, details, timeout) {
-        let result = untyped_call!(cancellable SYS_rt_sigtimedwait(set, details, timeout));
+        let reply = call!(cancellable SYS_rt_sigtimedwait(set, details, timeout));
         // glibc reports `raise` as `kill`.
-        if let Some(details) = (details as *mut libc::siginfo_t).as_mut().filter(|details| result > 0 && details.si_code == libc::SI_TKILL) {
+        if let (Ok(_), Some(details)) = (reply, (details as *mut libc::siginfo_t).as_mut())
+            && details.si_code == libc::SI_TKILL
+        {
             details.si_code = libc::SI_USER;
         }
-        or_real!(with_errno(result), real!())
+        to_libc!(reply, real!())
     }
     fn sigwaitinfo(set, details) { sigtimedwait(set, details, 0) }
     fn sigwait(set, signal) {
-        loop {
-            match untyped_call!(cancellable SYS_rt_sigtimedwait(set)) {
-                FORWARD => return real!(),
-                taken @ 0.. => {
-                    *(signal as *mut i32) = taken as i32;
-                    return 0;
-                }
-                failure if failure != error(libc::EINTR) => return -failure,
-                _ => {}
+        let reply = loop {
+            match call!(cancellable SYS_rt_sigtimedwait(set)) {
+                Err(Failed(EINTR)) => {}
+                reply => break reply,
             }
+        };
+        if let Ok(taken) = reply {
+            *(signal as *mut i32) = taken as i32;
         }
+        to_pthread!(reply.map(|_| 0), real!())
     }
 }
 
@@ -106,8 +197,8 @@ system_calls! {
     kill(a, b) => SYS_kill(a, b);
     tgkill(a, b, c) => SYS_tgkill(a, b, c);
     pause() => cancellable SYS_pause();
-    sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);
+    sigsuspend | __sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);
     sigpending(a) => SYS_rt_sigpending(a);
     sigaltstack(a, b) => SYS_sigaltstack(a, b);
-    signalfd(a, b, c) => SYS_signalfd4(a, b, 8, c);
+    signalfd(a, b, c) => SYS_signalfd4(a, b, SET_SIZE, c);
 }

@@ -72,12 +72,12 @@ fn rewrite(code: &[u8], serve: Serve, room: &mut Range<usize>) {
         } else if let Some(memory) = memory.get_or_insert_with(Memory::open)
             && let Some(address) = take_room(room, site)
         {
-            // The kernel makes what it writes to code visible to every CPU. Another thread may be
-            // at the site, and finds either the old instruction or a whole detour.
             let stub = Stub::new(address, site, instruction, serve);
-            let _ = memory
+            // SAFETY: the kernel makes what it writes to code visible to every CPU. Another thread
+            // may be at the site, and finds either the old instruction or a whole detour.
+            let _ = unsafe { memory
                 .write(address, stub.as_bytes())
-                .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes()));
+                .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes())) };
         }
     }
 }

@@ -160,6 +160,11 @@ pub fn stat(fd: i32, path: &CStr) -> Option<libc::stat> {
 
 /// The start of a file under `/proc`, read without allocating. Empty if it cannot be read.
 pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a str {
+    read_proc_bytes(path, buffer).utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
+/// As [`read_proc`], for a file that may not be text.
+pub fn read_proc_bytes<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a [u8] {
     let mut name = [0; 64];
     write!(&mut name[..63], "/proc/{path}").expect("paths under /proc are short");
     // SAFETY: the name ends in NUL, and the buffer is as long as stated.
@@ -174,7 +179,7 @@ pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a
         raw!(SYS_close, fd);
         length
     };
-    buffer[..length].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    &buffer[..length]
 }
 
 /// Whether the word at `address` can be read. The kernel copies a new signal mask in before it
@@ -236,11 +241,22 @@ pub fn signal_info(signal: i32, code: i32, value: usize) -> libc::siginfo_t {
     unsafe { std::mem::transmute(words) }
 }
 
-/// Sends a signal to a kernel thread of this process, with these details.
-pub fn queue_signal(thread: i32, info: &libc::siginfo_t) {
-    let details = std::ptr::from_ref(info);
-    // SAFETY: the details are a whole `siginfo_t`.
-    unsafe { raw!(SYS_rt_tgsigqueueinfo, process_id(), thread, info.si_signo, details) };
+/// Lets another kernel thread have the CPU.
+pub fn give_way() {
+    // SAFETY: takes no arguments.
+    unsafe { raw!(SYS_sched_yield) };
+}
+
+/// The process's standard error, for a thread that has a table of descriptors of its own.
+pub fn reopen_standard_error() -> i32 {
+    let (path, flags) = (c"/proc/self/fd/2", libc::O_WRONLY | libc::O_APPEND);
+    // SAFETY: the path ends in NUL, and the other calls take no pointers.
+    unsafe {
+        match raw!(SYS_pidfd_getfd, raw!(SYS_pidfd_open, process_id()), libc::STDERR_FILENO) {
+            ..0 => raw!(SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) as i32,
+            fd => fd as i32,
+        }
+    }
 }
 
 /// Writes straight to a descriptor, past std's capture and locks.

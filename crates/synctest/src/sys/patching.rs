@@ -12,8 +12,10 @@ impl Memory {
         (fd >= 0).then(|| Self(fd as i32))
     }
 
-    pub fn write(&self, address: usize, bytes: &[u8]) -> Option<()> {
-        // SAFETY: the bytes are as long as stated, and callers write only to code and its tables.
+    /// # Safety
+    /// The program means the same with these bytes there, and no thread can run a part of them.
+    pub unsafe fn write(&self, address: usize, bytes: &[u8]) -> Option<()> {
+        // SAFETY: the bytes are as long as stated, and the caller answers for the place.
         let written = unsafe { raw!(SYS_pwrite64, self.0, bytes.as_ptr(), bytes.len(), address) };
         (written == bytes.len() as isize).then_some(())
     }

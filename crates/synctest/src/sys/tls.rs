@@ -29,6 +29,8 @@ pub struct Slots {
     pub id: Cell<u32>,
     /// Whether reads of the CPU's counter are known to trap on this kernel thread.
     pub traps_counter: Cell<bool>,
+    /// Whether it is in a function of libc that starts threads or processes, which would inherit that trap.
+    pub starts_others: Cell<bool>,
     /// The carrier that this thread uses when it starts a bubble.
     pub carrier: Cell<usize>,
     /// The record of the threads that it has started.

@@ -72,8 +72,8 @@ pub fn release_counter() {
 /// each step, and valgrind ignores the request.
 pub fn can_step() -> bool {
     let mut buffer = [0; 512];
-    super::arch::CAN_STEP
-        && !*UNDER_VALGRIND
-        && super::kernel::read_proc(format_args!("thread-self/status"), &mut buffer)
-            .contains("TracerPid:\t0\n")
+    let status = super::kernel::read_proc_bytes(format_args!("thread-self/status"), &mut buffer);
+    let mut lines = status.split(|&byte| byte == b'\n');
+    let tracer = lines.find_map(|line| line.strip_prefix(b"TracerPid:\t"));
+    super::arch::CAN_STEP && !*UNDER_VALGRIND && matches!(tracer, None | Some(b"0"))
 }

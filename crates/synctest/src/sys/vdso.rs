@@ -54,13 +54,15 @@ unsafe fn patch(base: usize, functions: &[(&str, usize)]) -> Option<()> {
     }
     let memory = Memory::open()?;
     for ((name, function), offset) in functions.iter().zip(room.step_by(JUMP_LENGTH)) {
-        memory.write(base + offset, &arch::far_jump(*function))?;
+        // SAFETY: nothing reads the notes.
+        unsafe { memory.write(base + offset, &arch::far_jump(*function)) }?;
         for symbol in symbols {
             // SAFETY: names in the string table end in NUL.
             let full = unsafe { CStr::from_ptr((names + symbol.st_name as usize) as *const _) };
             let prefix = full.to_bytes().strip_suffix(name.as_bytes());
             if matches!(prefix, Some(b"" | b"__vdso_" | b"__kernel_")) {
-                memory.write(&raw const symbol.st_value as usize, &offset.to_ne_bytes())?;
+                // SAFETY: the jump there leads to a function that stands in for this one.
+                unsafe { memory.write(&raw const symbol.st_value as usize, &offset.to_ne_bytes()) }?;
             }
         }
     }

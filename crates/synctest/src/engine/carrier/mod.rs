@@ -4,15 +4,20 @@
 //! and never freed, so a pointer to one is always valid.
 
 mod caught;
+mod pokes;
+mod probing;
 pub mod waiters;
 pub mod watchdog;
+
+pub use pokes::{Blocked, Poke};
 
 use super::busy::Probe;
 use crate::heap;
 use crate::model::ROOT;
 use crate::sys::arch::Args;
-use crate::sys::{kernel, tls, traps};
+use crate::sys::{kernel, signals, tls, traps};
 use caught::Caught;
+use pokes::Pokes;
 use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -24,27 +29,10 @@ const FREE: u8 = 0;
 /// Its kernel thread is between bubbles.
 const IDLE: u8 = 1;
 const ACTIVE: u8 = 2;
-/// Active, and the watchdog's signal is on its way.
-const POKED: u8 = 3;
-
-/// The values of `probing`, beside zero.
-const PROBING: u8 = 1;
-const PROBING_TURNS: u8 = 2;
 
 const ALTERNATE_STACK: usize = 128 << 10;
 
 static CARRIERS: AtomicPtr<Carrier> = AtomicPtr::new(null_mut());
-
-/// A system call in which the watchdog found a carrier blocked.
-#[derive(Clone, Copy)]
-pub struct Blocked {
-    pub number: i64,
-    pub args: Args,
-    /// Just past the instruction.
-    pub pc: usize,
-    /// How long the carrier has been blocked since it last made progress.
-    pub waited: u64,
-}
 
 #[derive(Default)]
 pub struct Carrier {
@@ -62,29 +50,22 @@ pub struct Carrier {
     waiting: AtomicBool,
     /// Set while it gathers a report.
     is_reporting: AtomicBool,
-    /// Set when the engine wants a poke at the next tick, to move the clock or let others run.
-    wants_pokes: AtomicBool,
-    /// Set while the watchdog sends its signal.
-    is_being_poked: AtomicBool,
+    pokes: Pokes,
     /// The last probe, and whether a thread is stepping for it.
     probe: Cell<Option<Probe>>,
     probing: AtomicU8,
-    /// Set when a poke found the gate closed.
-    missed_poke: AtomicBool,
     /// Set once the bubble has run long enough to owe a notice.
     overdue: AtomicBool,
     thread_id: AtomicI32,
     /// The signals that its kernel thread blocks.
     kernel_mask: AtomicU64,
     traps_calls: AtomicBool,
-    /// Written by the watchdog before it sends its signal, and read by the handler.
-    blocked: Cell<Option<Blocked>>,
     /// The last call that its kernel thread was to make for real, by number.
-    pub forwarded: Cell<(i64, Args)>,
+    forwarded: Cell<(i64, Args)>,
     /// The watchdog's own notes.
     watch: Cell<watchdog::Watch>,
     pub inbox: Inbox,
-    pub caught: Caught,
+    caught: Caught,
     /// Its engine, which only a handle may use. It is made by the first bubble.
     engine: AtomicPtr<()>,
     alternate_stack: usize,
@@ -92,7 +73,7 @@ pub struct Carrier {
 }
 
 // SAFETY: only the watchdog touches `watch`, only the carrier's kernel thread `forwarded` and `probe`, and
-// `state` passes `blocked` back and forth.
+// `pokes` orders the use of its own cell.
 unsafe impl Sync for Carrier {}
 
 impl Carrier {
@@ -151,9 +132,8 @@ impl Carrier {
         let Some(carrier) = Self::own().filter(|carrier| !carrier.is_active()) else { return };
         traps::release_counter();
         traps::release_system_calls();
-        let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
         // SAFETY: no stack is set.
-        unsafe { kernel::swap_alternate_stack(Some(&none)) };
+        unsafe { kernel::swap_alternate_stack(Some(&signals::NO_ALTERNATE_STACK)) };
         tls::slots().carrier.set(0);
         carrier.state.store(FREE, SeqCst);
     }
@@ -166,7 +146,7 @@ impl Carrier {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        self.state.load(SeqCst) >= ACTIVE
+        self.state.load(SeqCst) == ACTIVE
     }
 
     /// Puts the calling thread in this carrier's bubble, as its root.
@@ -179,12 +159,8 @@ impl Carrier {
 
     /// Takes it out again. A poke that is on its way lands first, so that it interrupts no real call.
     pub(super) fn deactivate(&self) {
-        if self.state.swap(IDLE, SeqCst) == POKED {
-            while self.is_being_poked.load(SeqCst) {
-                std::thread::yield_now();
-            }
-            std::thread::yield_now();
-        }
+        self.state.store(IDLE, SeqCst);
+        self.forget_pokes();
         tls::slots().bubble.set(0);
     }
 
@@ -211,6 +187,11 @@ impl Carrier {
         unsafe { *(&raw const self.gate as *const u8) != 0 }
     }
 
+    /// [`Self::is_gate_open`], for the watchdog.
+    fn runs_program(&self) -> bool {
+        self.gate.load(Relaxed) != 0
+    }
+
     /// A barrier to the compiler is all the order that the gate needs.
     ///
     /// # Safety
@@ -235,37 +216,9 @@ impl Carrier {
     /// Clears that need, and returns whether a poke has been missed.
     pub(super) fn take_attention(&self) -> bool {
         self.attention.store(false, Relaxed);
-        let missed = self.missed_poke.load(Relaxed);
-        self.missed_poke.store(false, Relaxed);
+        let missed = self.pokes.was_missed.load(Relaxed);
+        self.pokes.was_missed.store(false, Relaxed);
         missed
-    }
-
-    /// Keeps a probe until its thread's next step. One that is over is kept too, because the thread
-    /// may be inside the heap, where nothing can be freed.
-    pub(super) fn keep_probe(&self, probe: Probe, is_live: bool) {
-        let probing = if probe.skips_turns { PROBING_TURNS } else { PROBING };
-        self.probe.set(Some(probe));
-        self.probing.store(if is_live { probing } else { 0 }, Relaxed);
-    }
-
-    /// Takes the probe, unless it is over.
-    pub(super) fn take_probe(&self) -> Option<Probe> {
-        if self.probing.swap(0, Relaxed) == 0 { None } else { self.probe.take() }
-    }
-
-    pub fn is_probing(&self) -> bool {
-        self.probing.load(Relaxed) != 0
-    }
-
-    pub fn end_probe(&self) {
-        self.probing.store(0, Relaxed);
-    }
-
-    /// Whether a probe is stepping through a loop that yields, which must change nothing meanwhile.
-    #[inline(always)]
-    pub(super) fn skips_turns(&self) -> bool {
-        // SAFETY: only this kernel thread and its signal handlers touch the byte.
-        unsafe { *(&raw const self.probing as *const u8) == PROBING_TURNS }
     }
 
     /// Runs `wait`, in which the engine itself waits in real time, with no pokes.
@@ -283,11 +236,6 @@ impl Carrier {
         self.is_reporting.load(Relaxed)
     }
 
-    /// Asks for a poke at the watchdog's next tick.
-    pub(super) fn want_poke(&self) {
-        self.wants_pokes.store(true, Relaxed);
-    }
-
     pub(super) fn is_overdue(&self) -> bool {
         self.overdue.load(Relaxed)
     }
@@ -300,17 +248,14 @@ impl Carrier {
         self.kernel_mask.store(mask, Relaxed);
     }
 
-    pub fn is_poked(&self) -> bool {
-        self.state.load(SeqCst) == POKED
+    /// Notes a call that its kernel thread is about to make for real.
+    pub fn note_forwarded(&self, number: i64, args: &Args) {
+        self.forwarded.set((number, *args));
     }
 
-    /// Whether there has been a poke, and in which call it found the carrier blocked, if any.
-    pub fn take_poke(&self) -> Option<Option<Blocked>> {
-        self.is_poked().then(|| {
-            let blocked = self.blocked.take();
-            self.state.store(ACTIVE, SeqCst);
-            blocked
-        })
+    /// The last such call.
+    pub fn forwarded(&self) -> (i64, Args) {
+        self.forwarded.get()
     }
 
     #[inline(always)]
@@ -318,9 +263,18 @@ impl Carrier {
         address.wrapping_sub(self.alternate_stack) < ALTERNATE_STACK
     }
 
-    pub fn miss_poke(&self) {
-        self.missed_poke.store(true, Relaxed);
+    /// Keeps a signal that has come while the gate was closed, until the engine can route it.
+    pub fn catch(&self, info: &libc::siginfo_t) {
+        self.caught.push(info);
         self.call_attention();
+    }
+
+    pub(super) fn take_caught(&self) -> Option<libc::siginfo_t> {
+        self.caught.pop()
+    }
+
+    pub(super) fn has_caught(&self) -> bool {
+        !self.caught.is_empty()
     }
 
     pub fn call_attention(&self) {

@@ -1,27 +1,33 @@
 //! The one thread that notices a carrier which has stopped making progress, and pokes it.
 //!
-//! A carrier that makes no progress is either running the program's code, or blocked in a system
-//! call that passed no symbol and no trap. `/proc` tells which, and which call.
+//! A carrier that makes no progress is either working, or waiting in a system call that passed no
+//! symbol and no trap. `/proc` tells which, and which call.
 
-use super::{ACTIVE, Blocked, Carrier, POKED};
+use super::Carrier;
+use super::pokes::Blocked;
 use crate::model::{MILLISECOND, NEVER, SECOND};
-use crate::sys::actions::POKE;
+use crate::sys::actions::{self, POKE};
+use crate::sys::arch::SystemCall;
+use crate::sys::observing::{Activity, CpuTimer, activity_of, cpu_time_of};
 use crate::sys::{kernel, lender, traps};
 use std::io::Write;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-/// The `si_code` of a poke. The kernel lets a process use any negative one on itself.
-pub const POKE_CODE: i32 = -0x5E;
 pub const OVERDUE: Duration = Duration::from_secs(10);
 
 const TICK: u64 = MILLISECOND;
+/// The most ticks between two pokes of a carrier that works.
 const LONGEST_GAP: u64 = 16;
+/// The ticks between two pokes of a call that the bubble could not take over, if no thread needs a turn.
+const UNSEEN_GAP: u64 = 500;
 /// How long a carrier may stay in calls that the bubble cannot take over.
 pub const UNSEEN_LIMIT: u64 = 3 * SECOND;
 /// How long the engine itself may wait for a lock, which a slow thread outside may be holding.
 pub const LOCK_LIMIT: u64 = 30 * SECOND;
+/// Without `/proc`, the program is taken to be waiting once it has used no CPU for this long.
+const STILL_LIMIT: u64 = SECOND;
 const TICKS_BEFORE_SLEEP: u32 = 50;
 
 const ABSENT: u32 = 0;
@@ -30,18 +36,33 @@ const ASLEEP: u32 = 2;
 
 static STATE: AtomicU32 = AtomicU32::new(ABSENT);
 
-/// Time is counted in ticks, so that a process that a debugger has stopped uses none.
-#[derive(Clone, Copy, Default)]
+/// The watchdog's notes on one carrier. Time is counted in ticks, so that a process that a debugger
+/// has stopped uses none.
+#[derive(Default)]
 pub struct Watch {
     generation: u64,
     age: u64,
     progress: u64,
-    /// Ticks since the last progress, and the one at which to poke next.
-    stalled: u64,
+    stall: Stall,
+    /// The timer that pokes it, and the kernel thread which that was made for.
+    timer: Option<(CpuTimer, i32)>,
+}
+
+/// What has happened since the carrier last made progress.
+#[derive(Default)]
+struct Stall {
+    ticks: u64,
+    /// The tick at which to poke it next, if it is working.
     next_poke: u64,
-    /// The time blocked since the last progress, and where that was last.
-    blocked: u64,
-    blocked_at: (usize, usize),
+    /// The time that it has spent waiting, and where it was last poked in a wait.
+    waited: u64,
+    poked_at: Option<(usize, usize)>,
+    /// The CPU time that it had used at the last look.
+    cpu: u64,
+    /// How long it has gone on with a poke pending.
+    deaf: u64,
+    /// How long it has used no CPU.
+    still: u64,
 }
 
 /// Called after a carrier has become active.
@@ -68,6 +89,7 @@ pub fn forget() {
 
 extern "C" fn watch_all(_: usize) -> usize {
     traps::release_counter();
+    actions::install_poke();
     // SAFETY: the name ends in NUL.
     unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_NAME, c"synctest".as_ptr()) };
     let mut idle_ticks = 0;
@@ -80,8 +102,8 @@ extern "C" fn watch_all(_: usize) -> usize {
         idle_ticks += 1;
         for carrier in active() {
             idle_ticks = 0;
-            let mut notes = carrier.watch.get();
-            watch(carrier, &mut notes);
+            let mut notes = carrier.watch.take();
+            notes.tick(carrier);
             carrier.watch.set(notes);
         }
         if idle_ticks >= TICKS_BEFORE_SLEEP {
@@ -95,79 +117,116 @@ extern "C" fn watch_all(_: usize) -> usize {
     }
 }
 
-fn watch(carrier: &Carrier, notes: &mut Watch) {
-    let (generation, progress) = (carrier.generation.load(Relaxed), carrier.progress.load(Relaxed));
-    let is_new = notes.generation != generation;
-    let age = if is_new { 0 } else { notes.age + TICK };
-    if age >= OVERDUE.as_nanos() as u64 {
-        carrier.overdue.store(true, Relaxed);
-    }
-    if is_new || notes.progress != progress || carrier.waiting.load(Relaxed) {
-        *notes = Watch { generation, age, progress, ..Watch::default() };
-        return;
-    }
-    (notes.age, notes.stalled) = (age, notes.stalled + 1);
-    if let Some(mut blocked) = blocked_call(carrier.thread_id()) {
-        notes.blocked += TICK;
-        blocked.waited = notes.blocked;
-        let place = (blocked.pc, blocked.args[0]);
-        // A call that the bubble could not take over is left alone, unless other threads need turns.
-        if carrier.wants_pokes.swap(false, Relaxed)
-            || blocked.waited >= UNSEEN_LIMIT
-            || notes.blocked_at != place
-            || notes.stalled.is_multiple_of(500)
-        {
-            notes.blocked_at = place;
-            poke(carrier, Some(blocked));
+impl Watch {
+    fn tick(&mut self, carrier: &Carrier) {
+        let (generation, progress) = (carrier.generation.load(Relaxed), carrier.progress());
+        let is_new = self.generation != generation;
+        self.age = if is_new { 0 } else { self.age + TICK };
+        if self.age >= OVERDUE.as_nanos() as u64 {
+            carrier.overdue.store(true, Relaxed);
         }
-    } else if carrier.wants_pokes.swap(false, Relaxed) || notes.stalled >= notes.next_poke {
-        notes.next_poke = notes.stalled + notes.stalled.div_ceil(2).min(LONGEST_GAP);
-        notes.blocked_at = (0, 0);
-        poke(carrier, None);
+        if is_new {
+            carrier.pokes.set_timer_due(false);
+        }
+        if is_new || self.progress != progress || carrier.waiting.load(Relaxed) {
+            (self.generation, self.progress, self.stall) = (generation, progress, Stall::default());
+            return;
+        }
+        self.stall.ticks += 1;
+        let has_aimed = carrier.pokes.aim();
+        // The end of a bubble cancels only an aim that came before it.
+        if carrier.is_active() {
+            self.look(carrier, has_aimed);
+        }
+        carrier.pokes.cancel_aim();
+    }
+
+    fn look(&mut self, carrier: &Carrier, has_aimed: bool) {
+        let thread = carrier.thread_id();
+        let (activity, cpu) = (activity_of(thread), cpu_time_of(thread));
+        let stall = &mut self.stall;
+        // A debugger may stop the carrier alone, and a busy machine may keep it from running.
+        let used = cpu.saturating_sub(std::mem::replace(&mut stall.cpu, cpu)).min(TICK);
+        stall.still = if used == 0 { stall.still + TICK } else { 0 };
+        let (still_limit, deaf_limit) = match carrier.runs_program() {
+            true => (STILL_LIMIT, UNSEEN_LIMIT),
+            false => (LOCK_LIMIT, LOCK_LIMIT),
+        };
+        let (is_deaf, span) = match activity {
+            Activity::Waiting(_) if !has_aimed => (true, TICK),
+            Activity::Waiting(call) => {
+                self.poke_waiting(carrier, call, TICK);
+                (false, 0)
+            }
+            Activity::Unknown if stall.still >= still_limit => {
+                if has_aimed {
+                    self.poke_waiting(carrier, None, still_limit);
+                }
+                (!has_aimed, TICK)
+            }
+            _ => (!self.poke_working(carrier), used),
+        };
+        self.stall.deaf = if is_deaf { self.stall.deaf + span } else { 0 };
+        if self.stall.deaf >= deaf_limit {
+            end_process(
+                kernel::reopen_standard_error(),
+                "a bubble cannot go on, because its thread cannot be interrupted: signal 33, which \
+                glibc keeps for itself, is blocked, or no more signals can be queued",
+            );
+        }
+    }
+
+    fn poke_waiting(&mut self, carrier: &Carrier, call: Option<SystemCall>, span: u64) {
+        let (stall, place) = (&mut self.stall, call.map(|call| (call.pc, call.args[0])));
+        stall.waited += span;
+        if carrier.pokes.take_want()
+            || stall.waited >= UNSEEN_LIMIT
+            || place.is_none() || stall.poked_at != place
+            || stall.ticks.is_multiple_of(UNSEEN_GAP)
+        {
+            stall.poked_at = place;
+            carrier.pokes.send(carrier.thread_id(), Blocked { call, waited: stall.waited });
+        }
+    }
+
+    /// Returns false if a poke cannot reach the carrier.
+    fn poke_working(&mut self, carrier: &Carrier) -> bool {
+        let (stall, thread) = (&mut self.stall, carrier.thread_id());
+        let timer = self.timer.as_ref().filter(|&&(_, owner)| owner == thread);
+        if let Some((timer, _)) = timer.filter(|_| carrier.pokes.is_timer_due()) {
+            return timer.is_running();
+        }
+        if !carrier.pokes.take_want() && stall.ticks < stall.next_poke {
+            return true;
+        }
+        carrier.pokes.set_timer_due(true);
+        if !timer.is_some_and(|(timer, _)| timer.start()) {
+            self.timer = CpuTimer::new(thread, POKE).map(|timer| (timer, thread));
+            if !self.timer.as_ref().is_some_and(|(timer, _)| timer.start()) {
+                return false;
+            }
+        }
+        stall.next_poke = stall.ticks + stall.ticks.div_ceil(2).min(LONGEST_GAP);
+        stall.poked_at = None;
+        true
     }
 }
 
 /// The engine itself waits for a lock, of an allocator or the loader, that one of the bubble's
 /// threads holds. That thread can never run again.
 pub fn give_up(is_reporting: bool) {
-    let message = match is_reporting {
-        true => {
-            "synctest: a bubble failed, and its report needs a lock that one of its threads holds\n"
-        }
+    end_process(libc::STDERR_FILENO, match is_reporting {
+        true => "a bubble failed, and its report needs a lock that one of its threads holds",
         false => {
-            "synctest: a bubble cannot go on: it needs a lock of the allocator or the loader that one of its blocked threads holds\n"
+            "a bubble cannot go on: it needs a lock of the allocator or the loader that one of its \
+            blocked threads holds"
         }
-    };
+    });
+}
+
+fn end_process(output: i32, reason: &str) {
     // There is nowhere else to say it if this fails.
-    let _ = kernel::Output(libc::STDERR_FILENO).write_all(message.as_bytes());
+    let _ = writeln!(kernel::Output(output), "synctest: {reason}");
     // SAFETY: takes no pointers.
     unsafe { kernel::raw!(SYS_exit_group, 101) };
-}
-
-/// Reads `/proc/PID/syscall`, as proc(5) describes it.
-fn blocked_call(thread: i32) -> Option<Blocked> {
-    let mut buffer = [0; 256];
-    let line = kernel::read_proc(format_args!("self/task/{thread}/syscall"), &mut buffer);
-    let mut words = line.split_ascii_whitespace();
-    let number = words.next()?.parse().ok().filter(|&number| number >= 0)?;
-    let mut values =
-        words.filter_map(|word| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-    let args = std::array::from_fn(|_| values.next().unwrap_or(0));
-    Some(Blocked { number, args, pc: values.nth(1)?, waited: 0 })
-}
-
-fn poke(carrier: &Carrier, blocked: Option<Blocked>) {
-    if carrier.state.load(SeqCst) != ACTIVE {
-        return;
-    }
-    carrier.blocked.set(blocked);
-    carrier.is_being_poked.store(true, SeqCst);
-    if carrier.state.compare_exchange(ACTIVE, POKED, SeqCst, SeqCst).is_ok() {
-        send(carrier);
-    }
-    carrier.is_being_poked.store(false, SeqCst);
-}
-
-pub fn send(carrier: &Carrier) {
-    kernel::queue_signal(carrier.thread_id(), &kernel::signal_info(POKE, POKE_CODE, 0));
 }

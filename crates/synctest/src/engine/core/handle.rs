@@ -33,6 +33,7 @@ impl Handle {
         // ends the thread's borrows.
         unsafe {
             carrier.set_gate(false);
+            carrier.dodge_poke();
             Some(Self::of(carrier))
         }
     }
@@ -62,6 +63,9 @@ impl Handle {
         // SAFETY: the handle is borrowed, so nothing else refers to the engine, and no reference to it
         // lasts into the switch. Every thread but the current one is stopped at its saved context.
         unsafe {
+            if (*engine).world.signals.has_readers() {
+                (*engine).world.signals.lend(to);
+            }
             let (threads, current) = (&mut (*engine).threads, &mut (*engine).model.current);
             let context = threads[to].context;
             let from = &raw mut threads[*current].context.stack_pointer;

@@ -47,13 +47,11 @@ fn attend() {
             // SAFETY: the program has asked for the thread to be cancelled at any point.
             unsafe { exit_thread(CANCELLED) };
         }
-        let engine = &mut *handle;
-        let signals = &mut engine.world.signals;
-        signals.collect(&mut engine.model);
-        saved_mask = saved_mask.or(signals.threads[id].saved_mask.take());
-        let delivery = signals.take_delivery(id);
+        let mut signals = handle.signals();
+        saved_mask = saved_mask.or(signals.take_saved_mask());
+        let delivery = signals.take_delivery();
         if let (None, Some(mask)) = (&delivery, saved_mask) {
-            signals.set_mask(&engine.model, mask);
+            signals.set_own_mask(mask);
         }
         if signals.has_pending() || handle.threads.cancellations != 0 {
             carrier.call_attention();
@@ -61,7 +59,7 @@ fn attend() {
         handle.open_gate();
         match delivery {
             Some(delivery) => delivery.run(),
-            None if carrier.caught.is_empty() => return,
+            None if !carrier.has_caught() => return,
             None => {}
         }
     }

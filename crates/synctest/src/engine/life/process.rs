@@ -5,7 +5,7 @@ use crate::engine::carrier::{Carrier, watchdog};
 use crate::engine::core::Handle;
 use crate::heap;
 use crate::sys::objects::Objects;
-use crate::sys::{actions, arch, kernel, traps};
+use crate::sys::{actions, arch, kernel, tls, traps};
 use std::sync::Once;
 
 /// A system call number that no kernel has. The first copy of synctest to get it answers.
@@ -36,8 +36,8 @@ pub unsafe extern "C" fn in_forked_child() {
     // SAFETY: the caller's promise.
     unsafe { heap::recover_after_fork() };
     // SAFETY: no other thread is left to use the engine, and this one only reads its mask.
-    if let Some(engine) = Carrier::current().map(|carrier| unsafe { Handle::of(carrier) }) {
-        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+    if let Some(mut handle) = Carrier::current().map(|carrier| unsafe { Handle::of(carrier) }) {
+        kernel::swap_mask(Some(handle.signals().mask()));
     }
     traps::release_counter();
     Carrier::forget_all();
@@ -66,19 +66,37 @@ pub fn prepare() {
 /// Runs `start`, which starts or becomes another program, so that the program runs untouched: with
 /// the calling thread's own signal mask, and with no trap on the counter, which would crash it.
 pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
-    let Some(mut engine) = enter() else {
+    let Some(mut handle) = enter() else {
         traps::release_counter();
         return start();
     };
-    engine.world.before_child();
+    handle.world.before_child();
     let carriers_mask =
-        kernel::swap_mask(Some(engine.world.signals.threads[engine.model.current].mask));
+        kernel::swap_mask(Some(handle.signals().mask()));
     traps::release_counter();
     let result = start();
     let errno = kernel::errno();
     kernel::swap_mask(Some(carriers_mask));
     traps::trap_counter();
-    leave(engine);
+    leave(handle);
+    kernel::set_errno(errno);
+    result
+}
+
+/// Runs a function of libc that starts threads or processes, and that may block. The counter does
+/// not trap while the calling thread runs in it, because what it starts would inherit that and crash.
+pub fn starting_others<T>(start: impl FnOnce() -> T) -> T {
+    let release = || {
+        traps::release_counter();
+        tls::slots().starts_others.replace(true)
+    };
+    let was_starting = with_engine(|_| release()).unwrap_or_else(release);
+    let result = start();
+    let errno = kernel::errno();
+    tls::slots().starts_others.set(was_starting);
+    if !was_starting {
+        with_engine(|_| traps::trap_counter());
+    }
     kernel::set_errno(errno);
     result
 }

@@ -13,10 +13,9 @@ fn take_shortcut(interrupted: &Interrupted<'_>) -> bool {
     extern "C" fn read() -> u64 {
         with_engine(read_counter).unwrap_or_else(crate::sys::arch::read_counter)
     }
-    interrupted
-        .counter_shortcut(read)
-        .and_then(|code| Memory::open()?.write(interrupted.pc(), &code))
-        .is_some()
+    let Some(code) = interrupted.counter_shortcut(read) else { return false };
+    // SAFETY: the new code also gives the counter, and no thread is inside the old.
+    Memory::open().and_then(|memory| unsafe { memory.write(interrupted.pc(), &code) }).is_some()
 }
 
 pub fn counter_read(interrupted: &mut Interrupted<'_>) -> bool {
@@ -24,22 +23,22 @@ pub fn counter_read(interrupted: &mut Interrupted<'_>) -> bool {
         traps::release_counter();
         return true;
     }
-    if with_engine(|engine| !engine.world.outside.sharing.is_shared && take_shortcut(interrupted))
+    if with_engine(|handle| !handle.outside().is_process_shared() && take_shortcut(interrupted))
         == Some(true)
     {
         return true;
     }
     let objects = Objects::get();
-    let ticks = with_engine(|engine| {
+    let ticks = with_engine(|handle| {
         if objects.vdso_code.contains(&interrupted.pc()) && vdso::was_refused() {
             let (what, needs) =
                 ("a direct call of the vDSO's clock", "write access to /proc/self/mem");
-            engine.fail(Cause::Unsupported { thread: engine.model.number(), what, needs });
+            handle.fail(Cause::Unsupported { thread: handle.model().number(), what, needs });
         }
         if objects.is_system_code(interrupted.pc()) {
             read_real_counter()
         } else {
-            read_counter(engine)
+            read_counter(handle)
         }
     });
     interrupted.finish_counter_read(ticks.unwrap_or_else(read_real_counter));

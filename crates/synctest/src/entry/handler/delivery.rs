@@ -1,9 +1,10 @@
 //! One of the program's own signals.
 
-use crate::engine::signals::DELIVERY;
 use crate::engine::{Carrier, enter, leave, with_engine};
 use crate::sys::actions::{self, bit};
-use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t, ucontext_t};
+use crate::sys::arch::Interrupted;
+use crate::sys::kernel;
+use libc::{siginfo_t, ucontext_t};
 
 /// Runs the program's handler if the signal is for the thread that is running, and otherwise
 /// leaves it for the thread that it is for.
@@ -11,33 +12,30 @@ use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, siginfo_t, ucontext
 /// # Safety
 /// The arguments are those that the kernel gave to a handler that is still running.
 pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_t) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller's promise. Neither reference is used across `act`, which changes both.
     let (details, act) = unsafe { (&mut *info, || actions::act(signal, info, context)) };
-    let is_fault = details.si_code > 0
-        && matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGSYS);
-    let Some(carrier) = Carrier::current().filter(|_| !is_fault) else { return act() };
+    // SAFETY: as above.
+    let interrupted = || Interrupted(unsafe { &mut *context });
+    let is_fault = actions::is_fault(details);
+    let Some(carrier) = Carrier::current() else { return act() };
     let Some(mut handle) = enter() else {
-        carrier.caught.push(details);
-        return carrier.call_attention();
+        return if is_fault { act() } else { carrier.catch(details) };
     };
-    let engine = &mut *handle;
-    let (signals, id) = (&mut engine.world.signals, engine.model.current);
-    let mask = signals.threads[id].mask;
-    if details.si_errno != DELIVERY || mask & bit(signal) != 0 {
-        signals.route(&mut engine.model, *details);
-        match signals.take_if_receiver(id, signal) {
-            Some(own) => *details = own,
-            None => return leave(handle),
-        }
+    if !is_fault {
+        let Some(own) = handle.signals().receive(*details) else { return leave(handle) };
+        *details = own;
+    } else if handle.signals().mask() & bit(signal) != 0 {
+        actions::end_process_by(signal);
     }
-    details.si_errno = 0;
-    signals.threads[id].handlers += 1;
+    // The handler finds its own thread's mask in the context, and may change it there.
+    let kernel_mask = interrupted().mask();
+    interrupted().set_mask(handle.signals().begin_handler(signal));
     leave(handle);
     act();
-    with_engine(|engine| {
-        engine.world.signals.threads[id].handlers -= 1;
-        // The handler may have changed what a spin waits for.
-        engine.model.stir();
-        engine.signals().set_own_mask(mask);
-    });
+    let mask = interrupted().mask();
+    if with_engine(|handle| handle.signals().end_handler(mask)).is_none() {
+        // The thread has left the bubble, so its mask is the kernel's again.
+        kernel::swap_mask(Some(mask));
+    }
+    interrupted().set_mask(kernel_mask);
 }

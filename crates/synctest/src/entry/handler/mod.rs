@@ -5,17 +5,17 @@ mod delivery;
 mod take_over;
 
 use super::raw::by_number;
-use crate::engine::carrier::watchdog::POKE_CODE;
+use crate::engine::carrier::Poke;
 use crate::engine::{Carrier, Handle, enter, leave, leave_at_once, running};
 use crate::sys::actions::{self, Action, POKE};
 use crate::sys::arch::Interrupted;
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
-use crate::sys::traps;
+use crate::sys::{tls, traps};
 use counter::counter_read;
 use delivery::deliver;
 use libc::{SIGSEGV, SIGSYS, SIGTRAP, siginfo_t, ucontext_t};
-use take_over::{take_over, undo_interruption};
+use take_over::take_over;
 
 const SYS_USER_DISPATCH: i32 = 2;
 
@@ -29,6 +29,8 @@ pub unsafe extern "C-unwind" fn handle(
     // SAFETY: the kernel passes both, and they are this handler's alone.
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
+    // Other threads may run from here, and they need the trap that this one is doing without.
+    let lacks_trap = mask.is_some() && tls::slots().starts_others.get() && traps::trap_counter();
     let is_ours = match (signal, details.si_code) {
         (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {
             // SAFETY: for this signal, the seventh `int` is the call's number.
@@ -41,9 +43,8 @@ pub unsafe extern "C-unwind" fn handle(
             step(&mut interrupted)
         }
         (POKE, code) => {
-            // The kernel merges a poke with the program's own signal of that number.
-            poke(&mut interrupted);
-            code == POKE_CODE
+            poke(code, &mut interrupted);
+            true
         }
         _ => false,
     };
@@ -51,6 +52,9 @@ pub unsafe extern "C-unwind" fn handle(
     if !is_ours {
         // SAFETY: these are the kernel's arguments.
         unsafe { deliver(signal, info, context) };
+    }
+    if lacks_trap {
+        traps::release_counter();
     }
     // The return from a handler puts back the mask and the alternate stack of its start.
     let now = match (mask, Carrier::current()) {
@@ -62,8 +66,7 @@ pub unsafe extern "C-unwind" fn handle(
         }
         _ => return,
     };
-    // SAFETY: a signal set starts with the kernel's 64 bits.
-    unsafe { *(&raw mut interrupted.0.uc_sigmask).cast() = now };
+    interrupted.set_mask(now);
 }
 
 /// Serves a thread of a bubble that took a detour where it would otherwise have met a trap.
@@ -106,14 +109,14 @@ fn step(interrupted: &mut Interrupted<'_>) -> bool {
     true
 }
 
-fn poke(interrupted: &mut Interrupted<'_>) {
+fn poke(code: i32, interrupted: &mut Interrupted<'_>) {
     let Some(carrier) = Carrier::current() else { return };
-    match carrier.take_poke() {
+    match carrier.take_poke(code) {
         None => {}
-        Some(Some(blocked)) => take_over(&blocked, interrupted),
+        Some(Poke::Blocked(blocked)) => take_over(carrier, &blocked, interrupted),
         // A probe ends by itself before long.
-        Some(None) if interrupted.is_stepping() || undo_interruption(carrier, interrupted) => {}
-        Some(None) => match enter() {
+        Some(Poke::Running) if interrupted.is_stepping() => {}
+        Some(Poke::Running) => match enter() {
             Some(mut handle) => {
                 carrier.end_probe();
                 running::poked(&mut handle, interrupted);

@@ -16,7 +16,7 @@ mod stub;
 pub use sites::{bypasses, is_frequency_read, reads_counter};
 pub use stub::{BRANCH_REACH, Serve, Stub, branch};
 
-use super::{Args, Context, Interrupted};
+use super::{Args, Context, Interrupted, SystemCall};
 use sites::{OWN, REGISTER, SVC};
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -219,6 +219,18 @@ impl Interrupted<'_> {
     pub fn is_past_syscall(&self) -> bool {
         // SAFETY: the word before is on the same page of code.
         self.pc() % 4096 != 0 && unsafe { *((self.pc() - 4) as *const u32) } == SVC
+    }
+
+    /// The call that a signal has interrupted, if the kernel has set the thread to make it again.
+    pub fn restarting_call(&mut self) -> Option<SystemCall> {
+        let (number, pc) = (self.call_number().into(), self.pc() + SYSCALL_LENGTH);
+        self.is_at_syscall().then(|| SystemCall { number, args: self.args(), pc })
+    }
+
+    /// The call that the thread is just back from is never known, because its result has taken the
+    /// place of its first argument.
+    pub fn finished_call(&mut self) -> Option<SystemCall> {
+        None
     }
 
     pub fn is_stepping(&self) -> bool {

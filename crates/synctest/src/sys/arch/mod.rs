@@ -9,6 +9,15 @@ pub use cpu::*;
 /// The six arguments of a system call.
 pub type Args = [usize; 6];
 
+/// A system call that a thread is in.
+#[derive(Clone, Copy)]
+pub struct SystemCall {
+    pub number: i64,
+    pub args: Args,
+    /// Just past the instruction.
+    pub pc: usize,
+}
+
 /// All that is needed to go on with a thread. The rest is on its stack.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -31,10 +40,18 @@ pub struct Reach {
 }
 
 impl Interrupted<'_> {
+    /// The signals that will be blocked when the interrupted code goes on.
+    pub fn mask(&self) -> u64 {
+        super::signals::bits_of(&self.0.uc_sigmask)
+    }
+
+    pub fn set_mask(&mut self, mask: u64) {
+        super::signals::set_bits(&mut self.0.uc_sigmask, mask);
+    }
+
     /// Whether the interrupted code has this signal blocked.
     pub fn blocks(&self, signal: i32) -> bool {
-        // SAFETY: the set is whole.
-        unsafe { libc::sigismember(&raw const self.0.uc_sigmask, signal) == 1 }
+        self.mask() & super::actions::bit(signal) != 0
     }
 }
 

@@ -16,7 +16,7 @@ mod stepping;
 
 pub use stepping::{CAN_STEP, RED_ZONE, set_stepping};
 
-use super::{Args, Context, Interrupted};
+use super::{Args, Context, Interrupted, SystemCall};
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -205,6 +205,29 @@ impl Interrupted<'_> {
     /// Whether the thread is just back from a system call, which leaves its return address in `rcx`.
     pub fn is_past_syscall(&self) -> bool {
         self.0.uc_mcontext.gregs[libc::REG_RCX as usize] as usize == self.pc()
+    }
+
+    /// The call that a signal has interrupted, if the kernel has set the thread to make it again.
+    pub fn restarting_call(&mut self) -> Option<SystemCall> {
+        let pc = self.pc() + SYSCALL_LENGTH;
+        let is_restart = *self.register(libc::REG_RCX) as usize == pc && self.is_at(&[0x0F, 0x05]);
+        is_restart.then(|| SystemCall { number: *self.result(), args: self.args(), pc })
+    }
+
+    /// The call that the thread is just back from. Its result has taken the place of its number, so
+    /// that is known only if the instruction before was `mov eax, number`, or `xor eax, eax` for `read`.
+    pub fn finished_call(&mut self) -> Option<SystemCall> {
+        let pc = self.pc();
+        if !self.is_past_syscall() || !crate::sys::kernel::is_readable(pc - 8) {
+            return None;
+        }
+        // SAFETY: the kernel has just read these bytes.
+        let number = match unsafe { *((pc - 7) as *const [u8; 5]) } {
+            [0xB8, low, high @ (0 | 1), 0, 0] => i64::from(u16::from_le_bytes([low, high])),
+            [.., 0x31, 0xC0] => libc::SYS_read,
+            _ => return None,
+        };
+        Some(SystemCall { number, args: self.args(), pc })
     }
 
     /// Whether this fault is a trapped `rdtsc` or `rdtscp`.

@@ -1,0 +1,71 @@
+//! The threads' signal masks, and the one that the kernel has for all of them.
+
+use super::Signals;
+use crate::engine::Part;
+use crate::model::{Id, Model};
+use crate::sys::actions::{RESERVED, UNBLOCKABLE};
+use crate::sys::kernel;
+
+impl Signals {
+    pub fn set_mask(&mut self, model: &Model, mask: u64) {
+        self.set_mask_of(model.current, mask);
+    }
+
+    pub(super) fn set_mask_of(&mut self, id: Id, mask: u64) {
+        self.threads[id].mask = mask & !UNBLOCKABLE;
+        let (mut common, count) = (!RESERVED, self.threads.len());
+        for _ in 0..count {
+            common &= self.threads[self.cursor].mask;
+            if common == 0 {
+                break;
+            }
+            self.cursor = (self.cursor + 1) % count;
+        }
+        self.common_mask = common;
+        self.stop_holding_back();
+    }
+
+    /// Leaves the program's signals with the kernel for now.
+    pub fn hold_back(&mut self) {
+        self.set_kernel_mask(!RESERVED & !UNBLOCKABLE);
+    }
+
+    /// Has the kernel block just what every thread blocks, and what it has been lent.
+    pub fn stop_holding_back(&mut self) {
+        let lent = if self.lent.is_empty() { 0 } else { self.lent_set() };
+        self.set_kernel_mask(self.common_mask | lent);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_kernel_mask(&mut self, mask: u64) {
+        if self.carrier.kernel_mask() != mask {
+            self.carrier.note_kernel_mask(mask);
+            kernel::swap_mask(Some(mask));
+        }
+    }
+}
+
+impl Part<'_, Signals> {
+    /// The current thread's mask, which is also the one for a child that it starts.
+    pub fn mask(&self) -> u64 {
+        self.threads[self.model.current].mask
+    }
+
+    /// Sets the current thread's mask.
+    pub fn set_own_mask(&mut self, mask: u64) {
+        if !self.lent.is_empty() {
+            self.state.take_back();
+        }
+        self.state.set_mask_of(self.model.current, mask);
+    }
+
+    /// Sets it once the thread has handled the signals that its present mask lets through.
+    pub fn set_own_mask_after_handlers(&mut self, mask: u64) {
+        self.state.threads[self.model.current].saved_mask = Some(mask);
+    }
+
+    /// Takes what was given to [`Self::set_own_mask_after_handlers`].
+    pub(in crate::engine) fn take_saved_mask(&mut self) -> Option<u64> {
+        self.state.threads[self.model.current].saved_mask.take()
+    }
+}
