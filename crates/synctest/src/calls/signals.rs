@@ -182,7 +182,8 @@ fn alternate_stack(handle: &mut Handle, new: In<stack_t>, old: Out<stack_t>) -> 
     /// `SS_AUTODISARM`, which may come with any mode.
     const DISARMS: i32 = i32::MIN;
     let mut before = handle.signals().alternate_stack();
-    let is_on_it = (&raw const before as usize).wrapping_sub(before.ss_sp as usize) < before.ss_size;
+    let is_on_it =
+        (&raw const before as usize).wrapping_sub(before.ss_sp as usize) < before.ss_size;
     let stack = match new.get() {
         None => before,
         Some(_) if is_on_it => return Err(Failed(libc::EPERM)),

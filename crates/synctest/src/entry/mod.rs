@@ -11,6 +11,7 @@ mod entropy;
 mod exec;
 mod handler;
 mod io;
+mod jumps;
 #[cfg(target_arch = "aarch64")]
 mod loader;
 mod locks;

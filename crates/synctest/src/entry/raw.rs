@@ -13,7 +13,8 @@ use crate::sys::traps;
 pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
-        let reply = if is_in_bubble() { calls::call(number, args, false) } else { Err(Stop::Forward) };
+        let reply =
+            if is_in_bubble() { calls::call(number, args, false) } else { Err(Stop::Forward) };
         to_libc!(reply, for_real(number, args))
     }
 }

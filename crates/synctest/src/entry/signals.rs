@@ -8,7 +8,9 @@ use crate::engine::with_engine;
 use crate::sys::actions::{self, Action, LAST_SIGNAL, bit};
 use crate::sys::kernel::signal_info;
 use crate::sys::{signals, tls, traps};
-use libc::{EINTR, EINVAL, SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK};
+use libc::{
+    EINTR, EINVAL, SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK,
+};
 
 /// The disposition that makes `sigset` block its signal.
 const SIG_HOLD: usize = 2;

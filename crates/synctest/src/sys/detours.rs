@@ -75,9 +75,11 @@ fn rewrite(code: &[u8], serve: Serve, room: &mut Range<usize>) {
             let stub = Stub::new(address, site, instruction, serve);
             // SAFETY: the kernel makes what it writes to code visible to every CPU. Another thread
             // may be at the site, and finds either the old instruction or a whole detour.
-            let _ = unsafe { memory
-                .write(address, stub.as_bytes())
-                .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes())) };
+            let _ = unsafe {
+                memory
+                    .write(address, stub.as_bytes())
+                    .and_then(|()| memory.write(site, &arch::branch(site, address).to_le_bytes()))
+            };
         }
     }
 }

@@ -44,7 +44,8 @@ pub fn take(set: u64) -> Option<siginfo_t> {
     // SAFETY: the call fills the details, which are plain data, and does not wait.
     unsafe {
         let (mut info, at_once): (siginfo_t, _) = (zeroed(), Stamp::default());
-        let signal = raw!(SYS_rt_sigtimedwait, &raw const set, &raw mut info, &raw const at_once, 8);
+        let signal =
+            raw!(SYS_rt_sigtimedwait, &raw const set, &raw mut info, &raw const at_once, 8);
         (signal > 0).then_some(info)
     }
 }
@@ -61,6 +62,8 @@ pub fn queue(thread: i32, info: &siginfo_t) -> bool {
 pub fn change_mask(how: i32, set: u64) -> u64 {
     let mut old = 0_u64;
     // SAFETY: both sets are the kernel's 64 bits.
-    unsafe { next!(syscall(libc::SYS_rt_sigprocmask, how, &raw const set, &raw mut old, 8) -> isize) };
+    unsafe {
+        next!(syscall(libc::SYS_rt_sigprocmask, how, &raw const set, &raw mut old, 8) -> isize)
+    };
     old
 }

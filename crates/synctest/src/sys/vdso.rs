@@ -62,7 +62,9 @@ unsafe fn patch(base: usize, functions: &[(&str, usize)]) -> Option<()> {
             let prefix = full.to_bytes().strip_suffix(name.as_bytes());
             if matches!(prefix, Some(b"" | b"__vdso_" | b"__kernel_")) {
                 // SAFETY: the jump there leads to a function that stands in for this one.
-                unsafe { memory.write(&raw const symbol.st_value as usize, &offset.to_ne_bytes()) }?;
+                unsafe {
+                    memory.write(&raw const symbol.st_value as usize, &offset.to_ne_bytes())
+                }?;
             }
         }
     }

@@ -105,7 +105,8 @@ impl Carrier {
     #[inline(never)]
     fn settle_aim(&self) {
         let aim = &self.pokes.aim;
-        while let Err(state @ (SENDING | SENT)) = aim.compare_exchange(AIMED, CALM, SeqCst, SeqCst) {
+        while let Err(state @ (SENDING | SENT)) = aim.compare_exchange(AIMED, CALM, SeqCst, SeqCst)
+        {
             // The signal lands on the way back from any call, unless a handler has it blocked.
             kernel::give_way();
             if state == SENT {

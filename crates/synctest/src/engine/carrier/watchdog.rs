@@ -181,7 +181,8 @@ impl Watch {
         stall.waited += span;
         if carrier.pokes.take_want()
             || stall.waited >= UNSEEN_LIMIT
-            || place.is_none() || stall.poked_at != place
+            || place.is_none()
+            || stall.poked_at != place
             || stall.ticks.is_multiple_of(UNSEEN_GAP)
         {
             stall.poked_at = place;
@@ -215,13 +216,16 @@ impl Watch {
 /// The engine itself waits for a lock, of an allocator or the loader, that one of the bubble's
 /// threads holds. That thread can never run again.
 pub fn give_up(is_reporting: bool) {
-    end_process(libc::STDERR_FILENO, match is_reporting {
-        true => "a bubble failed, and its report needs a lock that one of its threads holds",
-        false => {
-            "a bubble cannot go on: it needs a lock of the allocator or the loader that one of its \
+    end_process(
+        libc::STDERR_FILENO,
+        match is_reporting {
+            true => "a bubble failed, and its report needs a lock that one of its threads holds",
+            false => {
+                "a bubble cannot go on: it needs a lock of the allocator or the loader that one of its \
             blocked threads holds"
-        }
-    });
+            }
+        },
+    );
 }
 
 fn end_process(output: i32, reason: &str) {

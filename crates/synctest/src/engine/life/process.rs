@@ -71,8 +71,7 @@ pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
         return start();
     };
     handle.world.before_child();
-    let carriers_mask =
-        kernel::swap_mask(Some(handle.signals().mask()));
+    let carriers_mask = kernel::swap_mask(Some(handle.signals().mask()));
     traps::release_counter();
     let result = start();
     let errno = kernel::errno();

@@ -6,8 +6,8 @@ use crate::engine::Part;
 use crate::engine::carrier::Carrier;
 use crate::sys::actions::{Action, bit};
 use crate::sys::kernel;
-use crate::sys::signals::NO_ALTERNATE_STACK;
 use crate::sys::next::next;
+use crate::sys::signals::NO_ALTERNATE_STACK;
 use libc::{siginfo_t, stack_t};
 
 /// A handler's calls go through the engine, so on a smaller stack it gets the carrier's instead.

@@ -59,7 +59,7 @@ impl Signals {
             if !action.is_handled() && !actions::is_always_caught(signal) {
                 // Only the kernel knows how to stop or end the process, or that nothing is to happen.
                 signals::queue(self.carrier.thread_id(), &info);
-return;
+                return;
             } else if action.handler == libc::SIG_IGN {
                 return;
             }

@@ -39,7 +39,9 @@ impl Signals {
         if !self.lent.is_empty() {
             self.stop_holding_back();
             let carrier = self.carrier.thread_id();
-            for pending in self.lent.iter() { signals::queue(carrier, &pending.info); }
+            for pending in self.lent.iter() {
+                signals::queue(carrier, &pending.info);
+            }
         }
     }
 

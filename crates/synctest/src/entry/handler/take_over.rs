@@ -52,7 +52,8 @@ fn interrupted_call(
     }
     let (number, args) = carrier.forwarded();
     let call = interrupted.finished_call();
-    let call = call.or_else(|| interrupted.has_args(&args).then_some(SystemCall { number, args, pc }));
+    let call =
+        call.or_else(|| interrupted.has_args(&args).then_some(SystemCall { number, args, pc }));
     if call.is_none() && blocked.call.is_none() {
         with_engine(|handle| {
             let needs = "a dumpable process with /proc mounted";

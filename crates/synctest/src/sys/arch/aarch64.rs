@@ -8,11 +8,14 @@
 //!
 //! The thread pointer is `tpidr_el0`.
 
+#[path = "aarch64/contexts.rs"]
+mod contexts;
 #[path = "aarch64/sites.rs"]
 mod sites;
 #[path = "aarch64/stub.rs"]
 mod stub;
 
+pub use contexts::*;
 pub use sites::{bypasses, is_frequency_read, reads_counter};
 pub use stub::{BRANCH_REACH, Serve, Stub, branch};
 

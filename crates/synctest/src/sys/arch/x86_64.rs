@@ -9,11 +9,14 @@
 //! The thread pointer is the `fs` base. `wrfsbase` sets it where the kernel allows, and
 //! `arch_prctl` elsewhere.
 
+#[path = "x86_64/contexts.rs"]
+mod contexts;
 #[path = "x86_64/operands.rs"]
 mod operands;
 #[path = "x86_64/stepping.rs"]
 mod stepping;
 
+pub use contexts::*;
 pub use stepping::{CAN_STEP, RED_ZONE, set_stepping};
 
 use super::{Args, Context, Interrupted, SystemCall};
