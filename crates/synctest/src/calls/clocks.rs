@@ -1,13 +1,14 @@
 //! Reading and setting clocks, sleeping and yielding: clock_gettime(2), clock_nanosleep(2).
 
-use super::Reply;
 use super::Stop::{Failed, Forward};
 use super::args::{In, Out, decode};
 use super::number::{
     SYS_clock_settime, SYS_gettimeofday, SYS_nanosleep, SYS_settimeofday, SYS_time,
 };
 use super::waiting::{interrupted, is_valid};
+use super::{Reply, cpu_time};
 use crate::engine::Handle;
+use crate::engine::alarms::Mode;
 use crate::model::{Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use libc::{EFAULT, EINVAL, clockid_t};
@@ -34,7 +35,7 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, &[a, b, ..]: &Args) -> 
     })
 }
 
-/// `None` for the clocks that count CPU time, which stay real.
+/// `None` for the clocks that count CPU time, and for those that do not exist.
 #[inline(always)]
 pub fn scale_of(clock: libc::clockid_t) -> Option<Scale> {
     use libc::*;
@@ -56,7 +57,7 @@ pub fn read_clock(handle: &mut Handle, clock: clockid_t, result: Out<Stamp>) -> 
     match scale_of(clock) {
         Some(_) if result.is_null() => return Err(Failed(EFAULT)),
         Some(scale) => result.put(handle.read_clock(scale)),
-        None => return Err(Forward),
+        None => return cpu_time::read_clock(handle, clock, result),
     }
     Ok(0)
 }
@@ -74,7 +75,7 @@ fn seconds(handle: &mut Handle, result: Out<i64>) -> Reply {
 }
 
 /// Steps the bubble's calendar, and never the machine's.
-fn set_calendar(handle: &mut Handle, time: Stamp) -> Reply {
+pub fn set_calendar(handle: &mut Handle, time: Stamp) -> Reply {
     if !is_valid(time) {
         return Err(Failed(EINVAL));
     }
@@ -113,8 +114,13 @@ pub extern "C" fn sleep(
 ) -> Reply {
     use libc::{CLOCK_MONOTONIC_COARSE, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE};
     let scale = match (clock, scale_of(clock)) {
-        (CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_REALTIME_COARSE, _) | (_, None) => {
+        (CLOCK_MONOTONIC_RAW | CLOCK_MONOTONIC_COARSE | CLOCK_REALTIME_COARSE, _) => {
             return Err(Forward);
+        }
+        (_, None) => {
+            let mode =
+                if flags & libc::TIMER_ABSTIME == 0 { Mode::Relative } else { Mode::Absolute };
+            return cpu_time::sleep(handle, clock, mode, request, remainder);
         }
         (_, Some(scale)) => scale,
     };
@@ -142,8 +148,7 @@ pub extern "C" fn sleep(
 
 #[inline(never)]
 pub fn give_way(handle: &mut Handle) -> Reply {
-    let id = handle.model().current;
-    handle.threads[id].has_yielded = true;
+    handle.threads().note_yield();
     handle.turn(Turn::Yield);
     Ok(0)
 }

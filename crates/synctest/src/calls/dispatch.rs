@@ -5,7 +5,10 @@ use super::args::decode;
 use super::io::transfer::Direction::{In, Out};
 use super::io::{self, epoll, polling, transfer};
 use super::number::*;
-use super::{Reply, Stop, clocks, entropy, futex, processes, pthread, signals, timers, typed};
+use super::{
+    Reply, Stop, clocks, cpu_time, entropy, futex, machine, processes, signals, thread_state,
+    timers, typed,
+};
 use crate::engine::Handle;
 use crate::sys::arch::Args;
 
@@ -19,7 +22,7 @@ pub unsafe extern "C" fn dispatch(handle: &mut Handle, number: i64, args: &Args)
     // SAFETY: the caller's promise, and each handler takes the types of its call.
     unsafe {
         match number {
-            SYS_futex => typed(futex::futex(handle, args, false)),
+            SYS_futex => futex::futex(handle, args, false),
             SYS_clock_nanosleep => decode!(clocks::sleep(handle, a, b, c, d)),
             SYS_clock_gettime => decode!(clocks::read_clock(handle, a, b)),
             SYS_sched_yield => clocks::give_way(handle),
@@ -35,12 +38,15 @@ pub unsafe extern "C" fn dispatch(handle: &mut Handle, number: i64, args: &Args)
 #[inline(never)]
 unsafe fn dispatch_rest(handle: &mut Handle, number: i64, args: &Args) -> Reply {
     type Family = unsafe fn(&mut Handle, i64, &Args) -> Option<Reply>;
-    const FAMILIES: [Family; 7] = [
+    const FAMILIES: [Family; 10] = [
         io::dispatch,
         clocks::dispatch,
         signals::dispatch,
         timers::dispatch,
-        pthread::threads::dispatch,
+        futex::dispatch,
+        thread_state::dispatch,
+        cpu_time::dispatch,
+        machine::dispatch,
         processes::dispatch,
         entropy::dispatch,
     ];

@@ -5,15 +5,18 @@
 
 pub mod args;
 pub mod clocks;
+mod cpu_time;
 mod dispatch;
 mod entropy;
 pub mod futex;
 pub mod io;
+mod machine;
 pub mod number;
 mod processes;
 pub mod pthread;
 mod reply;
 pub mod signals;
+mod thread_state;
 pub mod timers;
 mod untyped;
 mod waiting;
@@ -35,7 +38,7 @@ pub fn serve(
 ) -> Reply {
     loop {
         let Some(mut handle) = enter() else { return Err(Stop::Forward) };
-        if handle.threads.cancellations != 0 && is_cancellation_point {
+        if handle.threads.has_cancellations() && is_cancellation_point {
             let id = handle.model.current;
             if handle.threads.take_cancellation(id, true) {
                 leave(handle);
@@ -48,7 +51,7 @@ pub fn serve(
             leave(handle);
             return reply;
         }
-        is_cancellation_point |= waiting::was_cancelled(&handle);
+        is_cancellation_point |= handle.threads().was_cancelled();
         leave(handle);
     }
 }

@@ -19,6 +19,8 @@ pub mod signals;
 
 pub mod io;
 
+pub mod cpu_clocks;
+
 pub mod alarms;
 
 pub mod outside;

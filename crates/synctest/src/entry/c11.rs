@@ -18,12 +18,12 @@ fn status(result: isize) -> isize {
 }
 
 replace! {
-    fn thrd_create(handle, routine, argument) { status(pthread_create(handle, 0, routine, argument)) }
-    fn thrd_detach(handle) { status(pthread_detach(handle)) }
+    fn thrd_create(pthread, routine, argument) { status(pthread_create(pthread, 0, routine, argument)) }
+    fn thrd_detach(pthread) { status(pthread_detach(pthread)) }
     fn thrd_exit(result) { pthread_exit(result) }
-    fn thrd_join(handle, result) {
+    fn thrd_join(pthread, result) {
         let mut word = 0_usize;
-        let status = status(pthread_join(handle, &raw mut word as usize));
+        let status = status(pthread_join(pthread, &raw mut word as usize));
         if let Some(result) = (result as *mut i32).as_mut() {
             *result = word as i32;
         }
@@ -39,6 +39,7 @@ replace! {
     fn thrd_yield() { sched_yield() }
     fn call_once(once, routine) { pthread_once(once, routine) }
     fn tss_create(key, destructor) { status(pthread_key_create(key, destructor)) }
+    fn tss_delete(key) { pthread_key_delete(key) }
     fn mtx_lock(mutex) { status(pthread_mutex_lock(mutex)) }
     fn mtx_timedlock(mutex, time) { status(pthread_mutex_timedlock(mutex, time)) }
     fn mtx_trylock(mutex) { status(pthread_mutex_trylock(mutex)) }

@@ -1,12 +1,16 @@
-//! Clock readings, sleeps and timers whose libc form is more than a system call.
+//! Reading and setting clocks, sleeping and yielding.
 
-use super::{is_in_bubble, or_real, replace, system_calls, to_pthread, untyped_call, with_errno};
-use crate::calls::{self, FORWARD, args::decode, serve};
+use super::{call, is_in_bubble, replace, system_calls, to_libc, to_pthread};
+use crate::calls::{self, Stop, args::decode, serve};
 use crate::engine::{enter, leave};
-use crate::model::{Scale, Stamp};
+use crate::model::{MILLISECOND, Scale, Stamp};
+use crate::sys::kernel::zeroed;
 use crate::sys::next::next;
 use crate::sys::{tls, traps, vdso};
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
+
+/// From `<time.h>`.
+const TIME_UTC: i32 = 1;
 
 /// The vDSO reads the CPU's counter, which may still trap after this thread's last bubble.
 #[inline(always)]
@@ -16,32 +20,47 @@ fn before_real_clock() {
     }
 }
 
+/// # Safety
+/// The arguments are those of `clock_gettime`.
 #[inline(never)]
 unsafe fn other_clock(clock: usize, result: usize) -> isize {
-    // SAFETY: the program has made this call, and answers for its arguments.
+    // SAFETY: the caller's promise.
     unsafe {
-        or_real!(
-            with_errno(untyped_call!(SYS_clock_gettime(clock, result))),
+        to_libc!(
+            call!(SYS_clock_gettime(clock, result)),
             next!(clock_gettime(clock, result) -> isize)
         )
     }
 }
 
-unsafe fn sleep_for(mut span: Stamp) -> (isize, Stamp) {
+/// Leaves in `span` what is left of it, if a signal ends the sleep.
+fn sleep_for(span: &mut Stamp) -> calls::Reply {
+    let span = &raw mut *span;
     // SAFETY: a `Stamp` is laid out as a `timespec`.
-    (
-        unsafe {
-            untyped_call!(cancellable SYS_clock_nanosleep(CLOCK_MONOTONIC, 0, &raw const span, &raw mut span))
-        },
-        span,
-    )
+    unsafe { call!(cancellable SYS_clock_nanosleep(CLOCK_MONOTONIC, 0, span, span)) }
 }
 
-unsafe fn on_timer(timer: usize, call: impl FnOnce() -> isize) -> isize {
-    match calls::timers::is_virtual_timer(timer) {
-        true => or_real!(with_errno(call()), with_errno(-libc::EINVAL as isize)),
-        false => FORWARD,
+/// glibc's `struct timeb`.
+#[repr(C)]
+struct Timeb {
+    seconds: i64,
+    millis: u16,
+    zone: [i16; 2],
+}
+
+/// Puts the calendar's time in an `ntptimeval`, which starts with it.
+///
+/// # Safety
+/// `result` has just been filled by a call that returned `status`.
+unsafe fn with_calendar(result: usize, status: isize) -> isize {
+    // SAFETY: the caller's promise. A `timex` of zeros only asks for the clock's state.
+    unsafe {
+        let mut state: libc::timex = zeroed();
+        if call!(SYS_adjtimex(&raw mut state)).is_ok() {
+            *(result as *mut libc::timeval) = state.time;
+        }
     }
+    status
 }
 
 replace! {
@@ -50,9 +69,9 @@ replace! {
             _ if !is_in_bubble() => {}
             // By far the commonest, so it has a path with no choices in it.
             CLOCK_MONOTONIC if result != 0 => {
-                if let Some(mut engine) = enter() {
-                    *(result as *mut Stamp) = engine.read_clock(Scale::Monotonic);
-                    leave(engine);
+                if let Some(mut handle) = enter() {
+                    *(result as *mut Stamp) = handle.read_clock(Scale::Monotonic);
+                    leave(handle);
                     return 0;
                 }
             }
@@ -62,52 +81,55 @@ replace! {
         real!()
     }
     fn gettimeofday(time, zone) {
-        or_real!(untyped_call!(SYS_gettimeofday(time, zone)), {
+        to_libc!(call!(SYS_gettimeofday(time, zone)), {
             before_real_clock();
             real!()
         })
     }
-    fn time(result) { or_real!(untyped_call!(SYS_time(result)), real!()) }
+    fn time(result) { to_libc!(call!(SYS_time(result)), real!()) }
     fn timespec_get(result, base) {
-        match if base as i32 == 1 { untyped_call!(SYS_clock_gettime(CLOCK_REALTIME, result)) } else { FORWARD } {
-            0 => 1,
-            _ => real!(),
+        if base as i32 == TIME_UTC && call!(SYS_clock_gettime(CLOCK_REALTIME, result)).is_ok() {
+            return TIME_UTC as isize;
         }
+        real!()
     }
+    fn ntp_gettime(result) { with_calendar(result, real!()) }
+    fn ntp_gettimex(result) { with_calendar(result, real!()) }
+    fn adjtime(change, old) {
+        to_libc!(serve(false, |_| Err(if change == 0 { Stop::Forward } else { Stop::Failed(libc::EPERM) })), real!())
+    }
+
     fn clock_nanosleep(clock, flags, request, remainder) {
         to_pthread!(serve(true, |handle| decode!(calls::clocks::sleep(handle, clock, flags, request, remainder))), real!())
     }
     fn sleep(seconds) {
-        match sleep_for(Stamp { seconds: (seconds as u32).into(), nanos: 0 }) {
-            (FORWARD, _) => real!(),
-            (0, _) => 0,
-            (result, left) => with_errno(result).max(left.seconds as isize),
+        let mut span = Stamp { seconds: (seconds as u32).into(), nanos: 0 };
+        match to_libc!(sleep_for(&mut span), return real!()) {
+            0 => 0,
+            _ => span.seconds as isize,
         }
     }
-    fn usleep(micros) { or_real!(with_errno(sleep_for(Stamp::from_nanos(u64::from(micros as u32) * 1000)).0), real!()) }
-    fn ualarm(micros, interval) {
-        let timeval = |micros: usize| [micros as u32 as i64 / 1_000_000, micros as u32 as i64 % 1_000_000];
-        let (new, mut old) = ([timeval(interval), timeval(micros)], [[0_i64; 2]; 2]);
-        match untyped_call!(SYS_setitimer(libc::ITIMER_REAL, &raw const new, &raw mut old)) {
-            FORWARD => real!(),
-            _ => (old[1][0] * 1_000_000 + old[1][1]) as isize,
-        }
+    fn usleep(micros) { to_libc!(sleep_for(&mut Stamp::from_nanos(u64::from(micros as u32) * 1000)), real!()) }
+}
+
+// The names that older programs use.
+replace! {
+    fn __clock_gettime(clock, result) { clock_gettime(clock, result) }
+    fn __gettimeofday(time, zone) { gettimeofday(time, zone) }
+    fn __nanosleep(request, remainder) { nanosleep(request, remainder) }
+    fn __sched_yield() { sched_yield() }
+    fn pthread_yield() { sched_yield() }
+    fn ftime(result) {
+        let mut now = Stamp::default();
+        clock_gettime(CLOCK_REALTIME as usize, &raw mut now as usize);
+        let millis = (now.nanos as u64 / MILLISECOND) as u16;
+        *(result as *mut Timeb) = Timeb { seconds: now.seconds, millis, zone: [0; 2] };
+        0
     }
-    fn timer_create(clock, notification, result) {
-        let mut timer = 0_i32;
-        match untyped_call!(SYS_timer_create(clock, notification, &raw mut timer)) {
-            FORWARD => real!(),
-            0 => {
-                *(result as *mut usize) = timer as usize;
-                0
-            }
-            failure => with_errno(failure),
-        }
+    fn stime(seconds) {
+        let time = Stamp { seconds: *(seconds as *const i64), nanos: 0 };
+        clock_settime(CLOCK_REALTIME as usize, &raw const time as usize)
     }
-    fn timer_settime(timer, flags, new, old) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_settime(timer, flags, new, old))), real!()) }
-    fn timer_gettime(timer, setting) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_gettime(timer, setting))), real!()) }
-    fn timer_getoverrun(timer) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_getoverrun(timer))), real!()) }
-    fn timer_delete(timer) { or_real!(on_timer(timer, || untyped_call!(SYS_timer_delete(timer))), real!()) }
 }
 
 /// Sends programs that find the vDSO's clocks themselves to the functions above.
@@ -138,10 +160,9 @@ system_calls! {
     sched_yield() => SYS_sched_yield();
     clock_settime(a, b) => SYS_clock_settime(a, b);
     settimeofday(a, b) => SYS_settimeofday(a, b);
-    alarm(a) => SYS_alarm(a);
-    setitimer(a, b, c) => SYS_setitimer(a, b, c);
-    getitimer(a, b) => SYS_getitimer(a, b);
-    timerfd_create(a, b) => SYS_timerfd_create(a, b);
-    timerfd_settime(a, b, c, d) => SYS_timerfd_settime(a, b, c, d);
-    timerfd_gettime(a, b) => SYS_timerfd_gettime(a, b);
+    adjtimex | __adjtimex | ntp_adjtime(a) => SYS_adjtimex(a);
+    clock_adjtime(a, b) => SYS_clock_adjtime(a, b);
+    sysinfo(a) => SYS_sysinfo(a);
+    times(a) => SYS_times(a);
+    getrusage(a, b) => SYS_getrusage(a, b);
 }

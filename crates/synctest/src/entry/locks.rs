@@ -1,134 +1,165 @@
 //! The locks, conditions and semaphores of `<pthread.h>`, `<semaphore.h>` and `<stdio.h>`.
 
-use super::{is_in_bubble, or_real, replace, with_errno};
-use crate::calls::pthread::{Limit, conditions, locks};
-use crate::calls::{FORWARD, in_bubble};
+use super::{is_in_bubble, replace, to_libc, to_pthread};
+use crate::calls::args::{Arg, decode};
+use crate::calls::pthread::{conditions, from_errno, locks};
+use crate::calls::{Reply, Stop, serve};
 use crate::engine::{carrier::waiters, with_engine};
 use crate::model::Turn;
 use crate::sys::next::next;
+use crate::sys::pthread::{Condition, Mutex, Once};
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT};
 
+/// A clock, and null or a pointer to a time on it.
+type Limit = (i32, usize);
+
+const NO_LIMIT: Limit = (CLOCK_REALTIME, 0);
+
 /// A mutex that is free is taken without entering the engine.
+///
+/// # Safety
+/// The arguments are those of `pthread_mutex_clocklock`.
 #[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn lock_mutex(mutex: usize, limit: Limit) -> isize {
+unsafe fn lock_mutex(mutex: usize, (clock, time): Limit) -> Reply {
     if !is_in_bubble() {
-        return FORWARD;
+        return Err(Stop::Forward);
     }
-    // SAFETY: the program has made this call, and answers for its arguments.
+    // SAFETY: the caller's promise.
     unsafe {
-        match next!(pthread_mutex_trylock(mutex) -> i32) {
-            EBUSY => in_bubble(false, |engine| locks::lock_mutex(engine, mutex, limit)),
-            result => result as isize,
+        match Mutex::at(mutex).try_lock() {
+            EBUSY => serve(false, |handle| decode!(locks::lock_mutex(handle, mutex, clock, time))),
+            errno => from_errno(errno),
         }
     }
 }
 
-unsafe fn lock_rwlock(lock: usize, limit: Limit, is_writer: bool) -> isize {
-    // SAFETY: the program has made this call, and answers for its arguments.
-    in_bubble(false, |engine| unsafe { locks::lock_rwlock(engine, lock, limit, is_writer) })
+/// # Safety
+/// The arguments are those of `pthread_rwlock_clockwrlock`.
+unsafe fn lock_rwlock(lock: usize, is_writer: bool, (clock, time): Limit) -> Reply {
+    // SAFETY: the caller's promise.
+    let (lock, time) = unsafe { (Arg::decode(lock), Arg::decode(time)) };
+    serve(false, |handle| locks::lock_rwlock(handle, lock, is_writer, clock, time))
 }
 
-unsafe fn take_semaphore(semaphore: usize, limit: Limit) -> isize {
-    // SAFETY: the program has made this call, and answers for its arguments.
-    match in_bubble(true, |engine| unsafe { locks::take_semaphore(engine, semaphore, limit) }) {
-        FORWARD => FORWARD,
-        errno => with_errno(-errno),
-    }
+/// # Safety
+/// The arguments are those of `sem_clockwait`.
+unsafe fn take_semaphore(semaphore: usize, (clock, time): Limit) -> Reply {
+    // SAFETY: the caller's promise.
+    serve(true, |handle| unsafe { decode!(locks::take_semaphore(handle, semaphore, clock, time)) })
 }
 
 /// A cancellation acts with the mutex held, whether it came before the wait or during it.
-unsafe fn await_condition(
-    condition: usize,
-    mutex: usize,
-    limit: Limit,
-    real: impl FnOnce() -> isize,
-) -> isize {
-    // SAFETY: the program has made this call, and answers for its arguments.
+///
+/// # Safety
+/// The arguments are those of `pthread_cond_clockwait`.
+unsafe fn await_condition(condition: usize, mutex: usize, (clock, time): Limit) -> Reply {
+    // SAFETY: the caller's promise.
     unsafe {
-        let result = in_bubble(true, |engine| conditions::wait(engine, condition, mutex, limit));
-        match result as i32 {
-            _ if result == FORWARD => real(),
-            0 | ETIMEDOUT => {
-                let relocked = pthread_mutex_lock(mutex) as i32;
-                in_bubble(true, |_| 0);
-                if relocked == 0 { result } else { relocked as isize }
-            }
-            _ => result,
+        let reply =
+            serve(true, |handle| decode!(conditions::wait(handle, condition, mutex, clock, time)));
+        if !matches!(reply, Ok(_) | Err(Stop::Failed(ETIMEDOUT))) {
+            return reply;
         }
+        let relocked = pthread_mutex_lock(mutex) as i32;
+        _ = serve(true, |_| Ok(0));
+        if relocked == 0 { reply } else { from_errno(relocked) }
     }
 }
 
 /// Tells the waiters in every bubble that `object` has been released.
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn released(object: usize, most: u32, result: isize) -> isize {
-    if result as i32 == 0 && with_engine(|engine| locks::released(engine, object, most)).is_none() {
+    if result as i32 == 0 && with_engine(|handle| locks::released(handle, object, most)).is_none() {
         waiters::wake_bubbles(object, None);
     }
     result
 }
 
 fn signal(condition: usize, most: u32, real: impl Fn() -> isize) -> isize {
-    let result =
-        in_bubble(false, |engine| conditions::signal(engine, condition, most, || real() as i32));
-    or_real!(result, released(condition, most, real()))
+    let reply = serve(false, |handle| conditions::signal(handle, condition, most, || _ = real()));
+    to_pthread!(reply, released(condition, most, real()))
 }
 
 /// A try that fails may be a turn of a busy loop.
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn tried(result: isize) -> isize {
     if result as i32 != 0 {
-        with_engine(|engine| engine.turn(Turn::Poll));
+        with_engine(|handle| handle.turn(Turn::Poll));
     }
     result
 }
 
+/// For a lock whose release passes no symbol.
+fn lock_unseen(object: usize, try_lock: impl Fn() -> bool) -> Reply {
+    if try_lock() {
+        Ok(0)
+    } else {
+        serve(false, |handle| locks::lock_unseen(handle, object, &try_lock))
+    }
+}
+
 replace! {
-    fn pthread_mutex_lock(mutex) { or_real!(lock_mutex(mutex, Limit::NONE), real!()) }
-    fn pthread_mutex_timedlock(mutex, time) { or_real!(lock_mutex(mutex, Limit(CLOCK_REALTIME, time)), real!()) }
-    fn pthread_mutex_clocklock(mutex, clock, time) { or_real!(lock_mutex(mutex, Limit(clock as i32, time)), real!()) }
+    fn pthread_mutex_lock(mutex) { to_pthread!(lock_mutex(mutex, NO_LIMIT), real!()) }
+    fn pthread_mutex_timedlock(mutex, time) { to_pthread!(lock_mutex(mutex, (CLOCK_REALTIME, time)), real!()) }
+    fn pthread_mutex_clocklock(mutex, clock, time) { to_pthread!(lock_mutex(mutex, (clock as i32, time)), real!()) }
     fn pthread_mutex_trylock(mutex) { tried(real!()) }
     fn pthread_mutex_unlock(mutex) { released(mutex, 1, real!()) }
 
-    fn pthread_rwlock_rdlock(lock) { or_real!(lock_rwlock(lock, Limit::NONE, false), real!()) }
-    fn pthread_rwlock_wrlock(lock) { or_real!(lock_rwlock(lock, Limit::NONE, true), real!()) }
-    fn pthread_rwlock_timedrdlock(lock, time) { or_real!(lock_rwlock(lock, Limit(CLOCK_REALTIME, time), false), real!()) }
-    fn pthread_rwlock_timedwrlock(lock, time) { or_real!(lock_rwlock(lock, Limit(CLOCK_REALTIME, time), true), real!()) }
-    fn pthread_rwlock_clockrdlock(lock, clock, time) { or_real!(lock_rwlock(lock, Limit(clock as i32, time), false), real!()) }
-    fn pthread_rwlock_clockwrlock(lock, clock, time) { or_real!(lock_rwlock(lock, Limit(clock as i32, time), true), real!()) }
+    fn pthread_rwlock_rdlock(lock) { to_pthread!(lock_rwlock(lock, false, NO_LIMIT), real!()) }
+    fn pthread_rwlock_wrlock(lock) { to_pthread!(lock_rwlock(lock, true, NO_LIMIT), real!()) }
+    fn pthread_rwlock_timedrdlock(lock, time) { to_pthread!(lock_rwlock(lock, false, (CLOCK_REALTIME, time)), real!()) }
+    fn pthread_rwlock_timedwrlock(lock, time) { to_pthread!(lock_rwlock(lock, true, (CLOCK_REALTIME, time)), real!()) }
+    fn pthread_rwlock_clockrdlock(lock, clock, time) { to_pthread!(lock_rwlock(lock, false, (clock as i32, time)), real!()) }
+    fn pthread_rwlock_clockwrlock(lock, clock, time) { to_pthread!(lock_rwlock(lock, true, (clock as i32, time)), real!()) }
     fn pthread_rwlock_tryrdlock(lock) {
-        let must_queue = with_engine(|engine| locks::must_readers_queue(engine, lock));
+        let must_queue = with_engine(|handle| decode!(locks::must_readers_queue(handle, lock)));
         tried(if must_queue == Some(true) { EBUSY as isize } else { real!() })
     }
     fn pthread_rwlock_trywrlock(lock) { tried(real!()) }
     fn pthread_rwlock_unlock(lock) { released(lock, u32::MAX, real!()) }
 
-    fn pthread_cond_wait(condition, mutex) { await_condition(condition, mutex, Limit::NONE, || real!()) }
+    fn pthread_cond_wait(condition, mutex) { to_pthread!(await_condition(condition, mutex, NO_LIMIT), real!()) }
     fn pthread_cond_timedwait(condition, mutex, time) {
-        await_condition(condition, mutex, Limit(conditions::clock_of(condition), time), || real!())
+        to_pthread!(await_condition(condition, mutex, (Condition::at(condition).clock(), time)), real!())
     }
-    fn pthread_cond_clockwait(condition, mutex, clock, time) { await_condition(condition, mutex, Limit(clock as i32, time), || real!()) }
+    fn pthread_cond_clockwait(condition, mutex, clock, time) {
+        to_pthread!(await_condition(condition, mutex, (clock as i32, time)), real!())
+    }
     fn pthread_cond_signal(condition) { signal(condition, 1, || real!()) }
     fn pthread_cond_broadcast(condition) { signal(condition, u32::MAX, || real!()) }
 
-    fn sem_wait(semaphore) { or_real!(take_semaphore(semaphore, Limit::NONE), real!()) }
-    fn sem_timedwait(semaphore, time) { or_real!(take_semaphore(semaphore, Limit(CLOCK_REALTIME, time)), real!()) }
-    fn sem_clockwait(semaphore, clock, time) { or_real!(take_semaphore(semaphore, Limit(clock as i32, time)), real!()) }
+    fn sem_wait(semaphore) { to_libc!(take_semaphore(semaphore, NO_LIMIT), real!()) }
+    fn sem_timedwait(semaphore, time) { to_libc!(take_semaphore(semaphore, (CLOCK_REALTIME, time)), real!()) }
+    fn sem_clockwait(semaphore, clock, time) { to_libc!(take_semaphore(semaphore, (clock as i32, time)), real!()) }
     fn sem_trywait(semaphore) { tried(real!()) }
     fn sem_post(semaphore) { released(semaphore, 1, real!()) }
 
-    fn pthread_barrier_wait(barrier) { or_real!(in_bubble(false, |engine| locks::await_barrier(engine, barrier)), real!()) }
+    fn pthread_barrier_wait(barrier) {
+        to_pthread!(serve(false, |handle| decode!(locks::await_barrier(handle, barrier))), real!())
+    }
+    // `__pthread_once` is left to the watchdog, because before glibc 2.34 `dlsym` itself calls it.
     fn pthread_once(once, routine) {
-        if locks::is_in_progress(once) {
-            in_bubble(false, |engine| locks::await_once(engine, once));
+        if Once::at(once).is_in_progress() {
+            _ = serve(false, |handle| decode!(locks::await_once(handle, once)));
         }
         real!()
     }
-    fn pthread_spin_lock(lock) {
-        let is_locked = || libc::pthread_spin_trylock(lock as *mut _) == 0;
-        if is_locked() { 0 } else { or_real!(in_bubble(false, |engine| locks::lock_unseen(engine, lock, is_locked)), real!()) }
-    }
-    fn flockfile(stream) {
-        let is_locked = || next!(ftrylockfile(stream) -> i32) == 0;
-        if is_locked() { 0 } else { or_real!(in_bubble(false, |engine| locks::lock_unseen(engine, stream, is_locked)), real!()) }
-    }
+    fn pthread_spin_lock(lock) { to_pthread!(lock_unseen(lock, || next!(pthread_spin_trylock(lock) -> i32) == 0), real!()) }
+    fn pthread_spin_trylock(lock) { tried(real!()) }
+    fn flockfile(stream) { to_pthread!(lock_unseen(stream, || next!(ftrylockfile(stream) -> i32) == 0), real!()) }
+    fn ftrylockfile(stream) { tried(real!()) }
+}
+
+// The names that older programs use.
+replace! {
+    fn __pthread_mutex_lock(mutex) { pthread_mutex_lock(mutex) }
+    fn __pthread_mutex_trylock(mutex) { pthread_mutex_trylock(mutex) }
+    fn __pthread_mutex_unlock(mutex) { pthread_mutex_unlock(mutex) }
+    fn __pthread_rwlock_rdlock(lock) { pthread_rwlock_rdlock(lock) }
+    fn __pthread_rwlock_wrlock(lock) { pthread_rwlock_wrlock(lock) }
+    fn __pthread_rwlock_tryrdlock(lock) { pthread_rwlock_tryrdlock(lock) }
+    fn __pthread_rwlock_trywrlock(lock) { pthread_rwlock_trywrlock(lock) }
+    fn __pthread_rwlock_unlock(lock) { pthread_rwlock_unlock(lock) }
+    fn _IO_flockfile(stream) { flockfile(stream) }
+    fn _IO_ftrylockfile(stream) { ftrylockfile(stream) }
 }

@@ -20,6 +20,7 @@ mod raw;
 mod signals;
 mod stdio;
 mod threads;
+mod timers;
 
 use crate::sys::{actions, kernel};
 

@@ -45,9 +45,7 @@ fn as_root(real: impl Fn() -> isize) -> isize {
     let result = in_bubble(false, |engine| {
         // SAFETY: the root is the caller or is stopped, and `errno` is looked up afresh.
         let (result, errno) = unsafe {
-            arch::as_thread(engine.threads[ROOT].context.thread_pointer, || {
-                (real(), kernel::errno())
-            })
+            arch::as_thread(engine.threads().thread_pointer(ROOT), || (real(), kernel::errno()))
         };
         kernel::set_errno(errno);
         result as i32 as isize

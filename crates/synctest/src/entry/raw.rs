@@ -30,6 +30,8 @@ unsafe fn for_real(number: i64, args: &Args) -> isize {
         let real = || next!(syscall(number, a, b, c, d, e, f) -> isize);
         match number {
             libc::SYS_futex => return futex::outside(args, real),
+            _ if futex::is_futex2(number) => return futex::outside2(number, args, real),
+            _ if calls::timers::sets_timer(number) => return calls::timers::set_real(number, real),
             libc::SYS_close => note_close(a as i32),
             libc::SYS_clone | libc::SYS_clone3 | libc::SYS_rt_sigprocmask if !is_in_bubble() => {
                 traps::release_counter()
@@ -52,7 +54,7 @@ replace! {
         let args = [a, b, c, d, e, f];
         // Nearly every call by this route is a futex, which goes straight to its handler.
         if number as i64 == libc::SYS_futex {
-            let reply = serve(false, |handle| calls::typed(futex::futex(handle, &args, false)));
+            let reply = serve(false, |handle| futex::futex(handle, &args, false));
             return to_libc!(reply, for_real(libc::SYS_futex, &args));
         }
         by_number(number as i64, &args)

@@ -7,6 +7,7 @@ use crate::calls::{Reply, serve};
 use crate::engine::with_engine;
 use crate::sys::actions::{self, Action, LAST_SIGNAL, bit};
 use crate::sys::kernel::signal_info;
+use crate::sys::pthread::Pthread;
 use crate::sys::{signals, tls, traps};
 use libc::{
     EINTR, EINVAL, SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_BLOCK, SIG_SETMASK, SIG_UNBLOCK,
@@ -59,7 +60,7 @@ fn suspend_for(signal: usize) -> Reply {
 unsafe fn to_thread(pthread: usize, signal: usize, code: i32, value: usize) -> Reply {
     serve(false, |handle| {
         // SAFETY: the caller's promise.
-        let id = unsafe { handle.threads().find(pthread as _) }.ok_or(Forward)?;
+        let id = handle.threads().find(unsafe { Pthread::at(pthread) }).ok_or(Forward)?;
         if matches!(signal as i32, 32 | 33) {
             return Err(Failed(EINVAL));
         }

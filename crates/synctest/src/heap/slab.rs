@@ -18,6 +18,11 @@ impl<T> Slab<T> {
         index
     }
 
+    /// The slot that the next item will get.
+    pub fn next_index(&self) -> u32 {
+        self.free.last().copied().unwrap_or(self.slots.len())
+    }
+
     pub fn remove(&mut self, index: u32) -> T {
         self.free.push(index);
         self.slots[index].take().expect("the slot is in use")

@@ -9,6 +9,7 @@ mod chooser;
 mod entropy;
 mod fairness;
 mod footprint;
+mod futexes;
 mod log;
 mod queues;
 mod rule;

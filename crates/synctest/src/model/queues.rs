@@ -150,6 +150,12 @@ impl Queues {
         thread
     }
 
+    /// Moves a thread to the end of another key's queue.
+    pub fn transfer(&mut self, thread: u32, key: Key) {
+        self.leave(thread);
+        self.join(thread, key, self.links[thread].mask);
+    }
+
     pub fn key_of(&self, thread: u32) -> Key {
         Key(self.links[thread].key)
     }

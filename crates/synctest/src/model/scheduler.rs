@@ -76,6 +76,7 @@ pub struct Model {
     pub(super) fairness: Fairness,
     pub(super) timers: Timers,
     pub(super) queues: Queues,
+    pub(super) choices: List<super::futexes::Choice>,
     pub(super) runnable: RunQueue,
     pub(super) allowance: Allowance,
     pub(super) rechecks: List<Id>,
@@ -106,6 +107,7 @@ impl Model {
         self.threads.clear();
         self.timers.clear();
         self.queues.clear();
+        self.choices.clear();
         self.due_alarms.clear();
         self.rechecks.clear();
         self.runnable.restart(Policy::of(config.seed));

@@ -106,6 +106,9 @@ impl Model {
             self.ready(id, waker);
             id = next;
         }
+        if !self.choices.is_empty() {
+            woken += self.wake_choosers(key, most - woken, waker);
+        }
         woken
     }
 

@@ -7,22 +7,37 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 const PTHREAD_KEYS_MAX: usize = 1024;
 const PTHREAD_DESTRUCTOR_ITERATIONS: usize = 4;
 
+/// Stands for a key that has no destructor. Zero is for one that was not seen to be made.
+const NO_DESTRUCTOR: usize = 1;
+
 static DESTRUCTORS: [AtomicUsize; PTHREAD_KEYS_MAX] = [const { AtomicUsize::new(0) }; _];
 static KEYS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
-/// Remembers a new key's destructor, which may be null.
-pub fn note_key(key: libc::pthread_key_t, destructor: usize) {
-    DESTRUCTORS[key as usize].store(destructor, SeqCst);
+/// Remembers a new key's destructor.
+///
+/// # Safety
+/// The destructor is null, or a function that takes the key's values.
+pub unsafe fn note_key(key: libc::pthread_key_t, destructor: usize) {
+    DESTRUCTORS[key as usize].store(destructor.max(NO_DESTRUCTOR), SeqCst);
     KEYS_IN_USE.fetch_max(key as usize + 1, SeqCst);
 }
 
-/// Does what glibc does when a start routine returns: thread-locals first, then keys.
+/// Called before a key is deleted.
+pub fn forget_key(key: libc::pthread_key_t) {
+    if let Some(destructor) = DESTRUCTORS.get(key as usize) {
+        destructor.store(0, SeqCst);
+    }
+}
+
+/// Does what glibc does when a start routine returns: thread-locals first, then keys. Returns
+/// whether that is all. A key that was made out of sight is left for glibc, when the lender exits.
 ///
 /// # Safety
 /// The calling thread runs none of the program's code afterwards.
-pub unsafe fn run() {
+pub unsafe fn run() -> bool {
     // SAFETY: the caller's promise.
     unsafe { next!(__call_tls_dtors() -> ()) };
+    let mut is_complete = true;
     // One more round than glibc's, which only clears what is left.
     for round in 0..=PTHREAD_DESTRUCTOR_ITERATIONS {
         let mut found = false;
@@ -32,12 +47,16 @@ pub unsafe fn run() {
             if value.is_null() {
                 continue;
             }
-            found = true;
             let destructor = DESTRUCTORS[key as usize].load(SeqCst);
+            if destructor == 0 {
+                is_complete = false;
+                continue;
+            }
+            found = true;
             // SAFETY: the key is in use, and the program gave this destructor for its values.
             unsafe {
                 libc::pthread_setspecific(key, std::ptr::null());
-                if destructor != 0 && round < PTHREAD_DESTRUCTOR_ITERATIONS {
+                if destructor != NO_DESTRUCTOR && round < PTHREAD_DESTRUCTOR_ITERATIONS {
                     std::mem::transmute::<usize, extern "C" fn(*mut c_void)>(destructor)(value);
                 }
             }
@@ -46,4 +65,5 @@ pub unsafe fn run() {
             break;
         }
     }
+    is_complete
 }

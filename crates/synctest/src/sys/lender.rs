@@ -10,18 +10,17 @@
 
 use super::actions::bit;
 use super::arch::{self, Context};
+use super::attributes::Attributes;
 use super::kernel::{self, raw};
 use super::next::next;
 use super::traps;
 use crate::model::NEVER;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 const SIGSETXID: i32 = 33;
 /// A read of the counter may still trap in a new thread.
 const QUIET: u64 = !bit(SIGSETXID) & !bit(libc::SIGSEGV);
 const GAP: usize = 16 << 10;
-/// Added to each stack for the gap, the engine's frames and the signal frames of traps.
-const EXTRA_STACK: usize = 96 << 10;
 
 const PARKED: u32 = 0;
 const EXIT: u32 = 1;
@@ -37,15 +36,25 @@ struct Post {
     id: i32,
     /// The head of the list of robust mutexes that the thread holds.
     robust_list: usize,
+    /// Whether a thread has run on it.
+    has_served: AtomicBool,
 }
 
-/// A handle that is valid until [`Lender::exit`] or [`Lender::carry_on`].
-#[derive(Clone, Copy)]
+/// A lender that is parked. To give it an order uses this up.
 pub struct Lender {
     post: *const Post,
-    pub handle: libc::pthread_t,
-    pub id: i32,
+    pthread: libc::pthread_t,
 }
+
+/// A lender that has been told to exit.
+pub struct Exiting {
+    pthread: libc::pthread_t,
+    id: i32,
+}
+
+/// A thread's way back to its lender.
+#[derive(Clone, Copy)]
+pub struct Home(*const Post);
 
 #[derive(Default)]
 struct Greeting {
@@ -71,39 +80,6 @@ pub unsafe fn start_quiet(
     if failure == 0 { Ok(handle) } else { Err(failure) }
 }
 
-/// The attributes to start a lender with, whether the thread is detached, and its stack size if
-/// nothing else about it is special.
-///
-/// # Safety
-/// `given` is null or valid.
-pub unsafe fn study(
-    given: *const libc::pthread_attr_t,
-) -> (libc::pthread_attr_t, bool, Option<usize>) {
-    // SAFETY: `given` is null or valid. The copy is only read, and `plain` owns no memory.
-    unsafe {
-        let mut plain: libc::pthread_attr_t = kernel::zeroed();
-        libc::pthread_attr_init(&raw mut plain);
-        let mut attributes = if given.is_null() { plain } else { *given };
-        let (mut detached, mut base, mut size) = (0, std::ptr::null_mut(), 0);
-        next!(pthread_attr_getdetachstate(&raw const attributes, &raw mut detached) -> i32);
-        libc::pthread_attr_setdetachstate(&raw mut attributes, libc::PTHREAD_CREATE_JOINABLE);
-        libc::pthread_attr_getstack(&raw const attributes, &raw mut base, &raw mut size);
-        if (base as usize).wrapping_add(size) == 0 {
-            libc::pthread_attr_getstacksize(&raw const attributes, &raw mut size);
-            size = size.saturating_add(EXTRA_STACK);
-            libc::pthread_attr_setstacksize(&raw mut attributes, size);
-            libc::pthread_attr_setstacksize(&raw mut plain, size);
-        }
-        let bytes = |attributes| {
-            std::mem::transmute::<libc::pthread_attr_t, [u8; size_of::<libc::pthread_attr_t>()]>(
-                attributes,
-            )
-        };
-        let is_plain = bytes(attributes) == bytes(plain);
-        (attributes, detached == libc::PTHREAD_CREATE_DETACHED, is_plain.then_some(size))
-    }
-}
-
 extern "C" fn lend(greeting: usize) -> usize {
     kernel::swap_mask(Some(QUIET));
     traps::release_counter();
@@ -111,7 +87,8 @@ extern "C" fn lend(greeting: usize) -> usize {
     // SAFETY: both results are words.
     unsafe { raw!(SYS_get_robust_list, 0, &raw mut robust_list, &raw mut length) };
     let (order, value, home) = (AtomicU32::new(PARKED), AtomicUsize::new(0), AtomicUsize::new(0));
-    let post = Post { order, value, home, id: kernel::thread_id(), robust_list };
+    let (id, has_served) = (kernel::thread_id(), AtomicBool::new(false));
+    let post = Post { order, value, home, id, robust_list, has_served };
     // SAFETY: the creator keeps the greeting until `arrived` is set, and it is not used after.
     let arrived = unsafe {
         let greeting = &*(greeting as *const Greeting);
@@ -132,7 +109,7 @@ extern "C" fn lend(greeting: usize) -> usize {
 }
 
 /// Puts back what the last thread to use this lender may have changed in libc.
-pub fn reset_libc_state() {
+fn reset_libc_state() {
     const LC_GLOBAL_LOCALE: usize = usize::MAX;
     // SAFETY: these are a new thread's settings, and the old ones are not asked for.
     unsafe {
@@ -146,17 +123,14 @@ pub fn reset_libc_state() {
 
 impl Lender {
     /// `call` runs libc's `pthread_create`, which calls the program's allocator.
-    ///
-    /// # Safety
-    /// `attributes` is valid, and describes a joinable thread.
-    pub unsafe fn start(
-        attributes: *const libc::pthread_attr_t,
+    pub fn start(
+        attributes: &Attributes,
         call: impl FnOnce(&mut dyn FnMut() -> i32) -> i32,
     ) -> Result<Self, i32> {
-        let (greeting, mut handle) = (Greeting::default(), 0);
-        // SAFETY: the caller's promise, and the greeting outlives its use.
+        let (greeting, mut pthread) = (Greeting::default(), 0);
+        // SAFETY: the attributes are valid, and the greeting outlives its use.
         let failure = call(&mut || unsafe {
-            next!(pthread_create(&raw mut handle, attributes, lend as *const (), &raw const greeting) -> i32)
+            next!(pthread_create(&raw mut pthread, attributes.for_lender(), lend as *const (), &raw const greeting) -> i32)
         });
         if failure != 0 {
             return Err(failure);
@@ -164,20 +138,37 @@ impl Lender {
         while greeting.arrived.load(SeqCst) == 0 {
             kernel::futex_wait(&greeting.arrived, 0, NEVER);
         }
-        let post = greeting.post.load(SeqCst);
-        // SAFETY: the lender is parked, so its frame is live.
-        Ok(Self { post, handle, id: unsafe { (*post).id } })
+        Ok(Self { post: greeting.post.load(SeqCst), pthread })
     }
 
+    #[inline(always)]
     fn post(&self) -> &Post {
-        // SAFETY: the frame is live until the lender has been told to exit.
+        // SAFETY: the lender is parked, so its frame is live.
         unsafe { &*self.post }
     }
 
+    #[inline(always)]
+    pub fn pthread(&self) -> libc::pthread_t {
+        self.pthread
+    }
+
+    #[inline(always)]
+    pub fn thread_id(&self) -> i32 {
+        self.post().id
+    }
+
+    #[inline(always)]
+    pub fn home(&self) -> Home {
+        Home(self.post)
+    }
+
     /// A thread that will start at `entry`, on this lender's stack and with its thread-locals.
-    pub fn context(&self, entry: extern "C" fn() -> !) -> Context {
-        let thread_pointer = super::tls::thread_pointer_of(self.handle);
-        // SAFETY: the parked lender uses nothing below the gap.
+    ///
+    /// # Safety
+    /// No thread is on that stack.
+    pub unsafe fn context(&self, entry: extern "C" fn() -> !) -> Context {
+        let thread_pointer = super::tls::thread_pointer_of(self.pthread);
+        // SAFETY: the caller's promise, and the parked lender uses nothing below the gap.
         unsafe { arch::prepare(self.post as usize - GAP, entry, thread_pointer) }
     }
 
@@ -188,25 +179,47 @@ impl Lender {
         head != 0 && unsafe { *(head as *const usize) } != head
     }
 
-    fn order(self, order: u32, value: usize) {
-        // SAFETY: the lender is parked, and what ran with its thread-locals is stopped.
+    /// # Safety
+    /// The thread that has the lender's thread-locals is stopped for good, as far as the carrier goes.
+    unsafe fn order(self, order: u32, value: usize) {
+        // SAFETY: the caller's promise. The post is not touched once the order can be seen.
         unsafe {
-            (*super::tls::slots_at(super::tls::thread_pointer_of(self.handle))).bubble.set(0)
-        };
-        self.post().value.store(value, SeqCst);
-        let word = &raw const self.post().order;
-        self.post().order.store(order, SeqCst);
-        kernel::futex_wake(word);
+            (*super::tls::slots_at(super::tls::thread_pointer_of(self.pthread))).bubble.set(0);
+            (*self.post).value.store(value, SeqCst);
+            let word = &raw const (*self.post).order;
+            (*word).store(order, SeqCst);
+            kernel::futex_wake(word);
+        }
     }
 
-    /// Ends the real thread with this result. Nothing may be running on its stack.
-    pub fn exit(self, result: usize) {
-        self.order(EXIT, result);
+    /// Ends the real thread with this result.
+    ///
+    /// # Safety
+    /// Nothing runs on its stack or with its thread-locals, now or later.
+    pub unsafe fn exit(self, result: usize) -> Exiting {
+        let exiting = Exiting { pthread: self.pthread, id: self.thread_id() };
+        // SAFETY: the caller's promise.
+        unsafe { self.order(EXIT, result) };
+        exiting
     }
 
-    /// Waits up to `limit` for the kernel to finish with a lender that was told to exit, and returns
-    /// whether it has.
-    pub fn await_exit(self, limit: u64) -> bool {
+    /// Makes the real thread go on with the bubble's thread.
+    ///
+    /// # Safety
+    /// That thread stopped with this stack pointer, and the carrier will not switch to it again.
+    pub unsafe fn carry_on(self, stack_pointer: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.order(CARRY_ON, stack_pointer) };
+    }
+}
+
+impl Exiting {
+    pub fn pthread(&self) -> libc::pthread_t {
+        self.pthread
+    }
+
+    /// Waits up to `limit` for the kernel to finish with it, and returns whether it has.
+    pub fn await_exit(&self, limit: u64) -> bool {
         let (process, began) = (kernel::process_id(), kernel::real_now());
         // SAFETY: signal zero only checks that the thread exists.
         while unsafe { raw!(SYS_tgkill, process, self.id, 0) } == 0 {
@@ -217,19 +230,32 @@ impl Lender {
         }
         true
     }
+}
 
-    /// Makes the real thread go on with the bubble's thread, which has been switched away from.
-    pub fn carry_on(self, stack_pointer: usize) {
-        self.order(CARRY_ON, stack_pointer);
+impl Home {
+    /// Clears away what an earlier thread left in the lender's thread-locals.
+    ///
+    /// # Safety
+    /// The caller is the lender's new thread, and has run none of the program's code.
+    pub unsafe fn move_in(self) {
+        // SAFETY: the caller's promise, by which the lender is parked.
+        unsafe {
+            if (*self.0).has_served.swap(true, SeqCst) {
+                super::objects::reset_thread_locals();
+                reset_libc_state();
+            }
+        }
     }
 
     /// Ends a thread that its lender has carried on.
     ///
     /// # Safety
     /// The caller is that thread, and has nothing left to drop.
-    pub unsafe fn go_home(self, result: usize) -> ! {
-        self.post().value.store(result, SeqCst);
-        let (mut unused, home) = (0, self.post().home.load(SeqCst));
+    pub unsafe fn go(self, result: usize) -> ! {
+        // SAFETY: the lender's frame is live until this thread switches back to it.
+        let post = unsafe { &*self.0 };
+        post.value.store(result, SeqCst);
+        let (mut unused, home) = (0, post.home.load(SeqCst));
         if home == 0 {
             // It is the only thread of a forked child, which has no lenders.
             std::process::exit(0);

@@ -2,6 +2,7 @@
 
 pub mod actions;
 pub mod arch;
+pub mod attributes;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
 pub mod detours;
@@ -12,7 +13,10 @@ pub mod next;
 pub mod objects;
 pub mod observing;
 pub mod patching;
+pub mod pthread;
+pub mod settings;
 pub mod signals;
+pub mod timers;
 pub mod tls;
 pub mod traps;
 pub mod vdso;

@@ -24,6 +24,23 @@ fn for_each(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]))
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }
 
+/// How many objects the loader has ever loaded.
+pub fn loads() -> u64 {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        loads: *mut libc::c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes a valid record, and `loads` is the argument given below.
+        unsafe { *(loads as *mut u64) = (*info).dlpi_adds };
+        1
+    }
+    let mut loads = 0_u64;
+    // SAFETY: `loads` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), &raw mut loads as *mut libc::c_void) };
+    loads
+}
+
 fn start(info: &libc::dl_phdr_info, header: &libc::Elf64_Phdr) -> usize {
     info.dlpi_addr.wrapping_add(header.p_vaddr) as usize
 }

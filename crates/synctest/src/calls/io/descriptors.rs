@@ -36,7 +36,6 @@ pub fn forget(engine: &mut Handle, fd: i32) {
         engine.world.descriptors.may_have_sharers = engine.world.outside.children.is_any_running();
     }
     engine.world.descriptors.forget(fd);
-    engine.alarms().drop_orphans();
     note_close(fd);
 }
 

@@ -113,8 +113,7 @@ pub unsafe fn set_times(engine: &mut Handle, args: &Args) -> isize {
 unsafe fn note_look(engine: &mut Handle, &[folder, name, ..]: &Args) {
     // SAFETY: the caller's promise.
     let look = heap::key((folder as i32, unsafe { path(name) }));
-    let id = engine.model.current;
-    if std::mem::replace(&mut engine.threads[id].last_look, look) == look {
+    if engine.threads().repeats_look(look) {
         engine.turn(Turn::Poll);
     }
 }

@@ -68,7 +68,9 @@ pub unsafe fn transfer(
         (Kind::Timer(alarm), _) => {
             match until_ready(engine, id, &mut waiting, |_, fd| attempt(fd, pieces)) {
                 // SAFETY: the kernel has just written eight bytes there.
-                8 => unsafe { timers::report_expiries(engine, alarm, pieces[0]) },
+                8 => unsafe {
+                    crate::calls::untyped(timers::report_expiries(engine, alarm, pieces[0]))
+                },
                 failure => failure,
             }
         }

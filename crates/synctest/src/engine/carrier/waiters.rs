@@ -130,8 +130,6 @@ pub unsafe fn announce_join(handle: libc::pthread_t) {
     carrier.into_iter().for_each(|carrier| carrier.inbox.post((handle | CLAIM) as usize));
 }
 
-pub use announce_join as claim;
-
 /// A set of addresses that were woken from outside. Posting is safe in a signal handler.
 pub struct Inbox {
     has_mail: AtomicBool,

@@ -66,6 +66,9 @@ impl Handle {
             if (*engine).world.signals.has_readers() {
                 (*engine).world.signals.lend(to);
             }
+            if (*engine).world.cpu_clocks.is_exact() {
+                (*engine).world.cpu_clocks.count((*engine).model.current);
+            }
             let (threads, current) = (&mut (*engine).threads, &mut (*engine).model.current);
             let context = threads[to].context;
             let from = &raw mut threads[*current].context.stack_pointer;

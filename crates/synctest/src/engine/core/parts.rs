@@ -2,7 +2,8 @@
 
 use super::state::Engine;
 use crate::engine::Part;
-use crate::engine::alarms::Alarms;
+use crate::engine::alarms::AlarmsPart;
+use crate::engine::cpu_clocks::CpuClocks;
 use crate::engine::io::{Descriptors, EndpointId, Files};
 use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
@@ -34,7 +35,11 @@ impl Engine {
         Part { state: &mut self.world.files, model: &mut self.model }
     }
 
-    pub fn alarms(&mut self) -> Alarms<'_> {
+    pub fn cpu_clocks(&mut self) -> Part<'_, CpuClocks> {
+        Part { state: &mut self.world.cpu_clocks, model: &mut self.model }
+    }
+
+    pub fn alarms(&mut self) -> AlarmsPart<'_> {
         self.world.alarms(&mut self.model)
     }
 

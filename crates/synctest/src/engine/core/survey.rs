@@ -44,7 +44,7 @@ fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
     if id == handle.model.current {
         return Some(Backtrace::force_capture());
     }
-    if !handle.threads[id].has_started() || handle.model.threads[id].wait == Wait::Bubble {
+    if !handle.threads.has_started(id) || handle.model.threads[id].wait == Wait::Bubble {
         return None;
     }
     handle.errand = Errand::Describe(None);
@@ -56,8 +56,7 @@ fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
 }
 
 pub fn timeline(engine: &Engine) -> Timeline {
-    let past = engine.threads.past_names.iter();
-    let past = past.map(|(number, name)| (*number, String::from_utf8_lossy(name).into_owned()));
+    let past = engine.threads.past_names();
     let present = engine
         .model
         .threads

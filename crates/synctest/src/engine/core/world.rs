@@ -1,13 +1,13 @@
 //! What surrounds a bubble's threads, and the answers that it gives to the rule.
 
 use crate::config::Config;
-use crate::engine::alarms::{Alarm, Alarms};
+use crate::engine::alarms::{Alarms, AlarmsPart};
 use crate::engine::carrier::Carrier;
+use crate::engine::cpu_clocks::CpuClocks;
 use crate::engine::io::{Descriptors, EndpointId, Files};
 use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
 use crate::event::{Hold, Wait};
-use crate::heap::Slab;
 use crate::model::{Model, Surroundings};
 
 pub struct World {
@@ -15,7 +15,8 @@ pub struct World {
     pub descriptors: Descriptors,
     pub files: Files,
     pub signals: Signals,
-    pub alarms: Slab<Alarm>,
+    pub cpu_clocks: CpuClocks,
+    pub alarms: Alarms,
     pub outside: Outside,
     /// Whether a bubble has started and not been released.
     pub is_live: bool,
@@ -28,7 +29,8 @@ impl World {
             descriptors: Descriptors::default(),
             files: Files::default(),
             signals: Signals::new(carrier),
-            alarms: Slab::default(),
+            cpu_clocks: CpuClocks::default(),
+            alarms: Alarms::default(),
             outside: Outside::default(),
             is_live: false,
         }
@@ -36,6 +38,7 @@ impl World {
 
     pub fn restart(&mut self, config: &Config, is_shared: bool) {
         self.signals.restart();
+        self.cpu_clocks.restart();
         self.outside.restart(config, is_shared);
         self.descriptors.sees_all_writes = self.carrier.traps_calls();
         self.is_live = true;
@@ -56,14 +59,14 @@ impl World {
         }
         self.outside.release();
         self.signals.release();
-        self.alarms.clear();
+        self.alarms.release();
         self.files.release();
         self.is_live = false;
     }
 
-    pub fn alarms<'a>(&'a mut self, model: &'a mut Model) -> Alarms<'a> {
-        let Self { alarms, descriptors, signals, .. } = self;
-        Alarms { alarms, descriptors, signals, model }
+    pub fn alarms<'a>(&'a mut self, model: &'a mut Model) -> AlarmsPart<'a> {
+        let Self { alarms, cpu_clocks, descriptors, signals, .. } = self;
+        AlarmsPart { state: alarms, cpu_clocks, descriptors, signals, model }
     }
 
     #[cold]
@@ -104,8 +107,8 @@ impl Surroundings for World {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
-        if !model.due_alarms.is_empty() {
-            self.alarms(model).ring();
+        if !model.due_alarms.is_empty() || self.alarms.needs_watching() {
+            self.alarms(model).collect();
         }
         if self.carrier.needs_attention() {
             self.signals.collect(model);

@@ -53,7 +53,7 @@ fn attend() {
         if let (None, Some(mask)) = (&delivery, saved_mask) {
             signals.set_own_mask(mask);
         }
-        if signals.has_pending() || handle.threads.cancellations != 0 {
+        if signals.has_pending() || handle.threads.has_cancellations() {
             carrier.call_attention();
         }
         handle.open_gate();

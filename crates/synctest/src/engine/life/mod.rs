@@ -5,7 +5,11 @@ mod eviction;
 mod frames;
 pub mod gate;
 mod nested;
+mod notifier;
+mod ownership;
 pub mod process;
 mod spawn;
 
+pub use notifier::start_notifier;
+pub use ownership::{is_whole_program, owns_carrier};
 pub use spawn::spawn;

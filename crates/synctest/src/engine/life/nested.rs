@@ -8,12 +8,15 @@
 use super::gate::{enter, leave, with_engine};
 use super::spawn::spawn;
 use crate::engine::carrier::Carrier;
+use crate::engine::threads::Start;
 use crate::event::{Wait, Waker};
-use crate::model::{Block, Deadline, Key, State};
+use crate::model::{Block, Deadline, Id, Key, State};
+use crate::sys::attributes::Attributes;
 use crate::sys::{arch, kernel, lender, tls, traps};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 struct Trip<'a> {
+    caller: Id,
     thread_pointer: usize,
     mask: u64,
     body: &'a mut dyn FnMut(),
@@ -36,38 +39,39 @@ pub fn apart_from_ambient<T>(body: impl FnOnce(bool) -> T) -> T {
 }
 
 fn make_trip(body: &mut dyn FnMut(bool)) {
-    let Some(mut engine) = enter() else { return };
-    let (id, number) = (engine.model.current, engine.model.number());
-    let has_helpers = engine
+    // SAFETY: null attributes are the defaults.
+    let attributes = unsafe { Attributes::of(std::ptr::null()) };
+    let Some(mut handle) = enter() else { return };
+    let (caller, number) = (handle.model.current, handle.model.number());
+    let has_helpers = handle
         .model
         .threads
         .iter()
         .any(|(_, thread)| thread.number > number && thread.state != State::Ended);
-    let mask = engine.world.signals.threads[id].mask;
-    let mut trip =
-        Trip { thread_pointer: arch::thread_pointer(), mask, body: &mut || body(has_helpers) };
-    engine.signals().set_own_mask(!0);
-    if let Ok(stand_in) =
-        // SAFETY: null attributes are the defaults, and the trip outlives the stand-in.
-        unsafe { spawn(&mut engine, std::ptr::null(), stand_in, &raw mut trip as usize) }
-    {
-        let runner = engine.runner;
-        engine.threads[stand_in].caller = Some(id);
+    let mask = handle.signals().mask();
+    let thread_pointer = arch::thread_pointer();
+    let mut trip = Trip { caller, thread_pointer, mask, body: &mut || body(has_helpers) };
+    handle.signals().set_own_mask(!0);
+    // SAFETY: the trip outlives the stand-in.
+    let start = unsafe { Start::new(stand_in, &raw mut trip as usize) };
+    if let Ok(stand_in) = spawn(&mut handle, &attributes, start) {
+        let runner = handle.runner;
         let block = Block::new(Wait::Bubble, Key::end_of(stand_in), Deadline::NONE);
-        while !matches!(engine.block(&block), Some(Waker::Thread(_))) {}
-        engine.runner = runner;
-        engine.threads[stand_in].is_detached = true;
-        engine.threads().reap(stand_in);
+        while !matches!(handle.block(&block), Some(Waker::Thread(_))) {}
+        handle.runner = runner;
+        handle.threads().detach(stand_in);
     }
-    engine.signals().set_own_mask(mask);
-    leave(engine);
+    handle.signals().set_own_mask(mask);
+    leave(handle);
 }
 
+/// If the caller runs the errands, the stand-in does so in its place.
 unsafe extern "C-unwind" fn stand_in(trip: usize) -> usize {
-    let traveller = with_engine(|engine| {
-        let id = engine.model.current;
-        if engine.threads[id].caller == Some(engine.runner) {
-            engine.runner = id;
+    // SAFETY: the caller is blocked until this returns, and nothing else has its trip yet.
+    let caller = unsafe { (*(trip as *const Trip<'_>)).caller };
+    let traveller = with_engine(|handle| {
+        if handle.runner == caller {
+            handle.runner = handle.model.current;
         }
         // SAFETY: null attributes are the defaults, and the caller is blocked until this returns.
         unsafe { lender::start_quiet(std::ptr::null(), travel, trip) }
@@ -76,10 +80,9 @@ unsafe extern "C-unwind" fn stand_in(trip: usize) -> usize {
         // SAFETY: the thread is joinable, and nobody else has its handle.
         unsafe { libc::pthread_join(traveller, std::ptr::null_mut()) };
     }
-    with_engine(|engine| {
-        let thread = &engine.threads[engine.model.current];
-        if let Some(caller) = thread.caller.filter(|_| engine.runner == engine.model.current) {
-            engine.runner = caller;
+    with_engine(|handle| {
+        if handle.runner == handle.model.current {
+            handle.runner = caller;
         }
     });
     0

@@ -57,18 +57,12 @@ pub fn wait_on(
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn may_be_held_briefly(handle: &mut Handle, block: &Block) -> bool {
     let address = block.key.0 as usize;
-    let id = handle.model.current;
-    let thread = &mut handle.threads[id];
-    let has_yielded = thread.has_yielded;
-    thread.has_yielded = false;
+    let has_yielded = handle.threads().take_yield();
     // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
     if matches!((block.wait, block.recheck), (Wait::Futex | Wait::Mutex, Recheck::Yes)) {
         return true;
     }
-    let is_static = address != thread.plain_address && Objects::get().is_static(address);
-    if !is_static {
-        thread.plain_address = address;
-    }
+    let is_static = handle.threads().is_static(address);
     (is_static || (has_yielded && is_on_own_stack(address)))
         && handle.world.outside.sharing.is_own.get(address as u64) != Some(true)
 }

@@ -8,6 +8,12 @@ use crate::event::Hold;
 pub fn charge(handle: &mut Handle) {
     let engine = &mut **handle;
     let (cpu, is_stretch) = engine.busy.meter.read(engine.carrier.progress(), engine.busy.turns);
+    if is_stretch {
+        engine.world.cpu_clocks.note_stretch(engine.model.current, cpu);
+    }
+    if engine.alarms().collect_on_cpu_clocks() {
+        engine.carrier.want_poke();
+    }
     let is_loop = engine.busy.meter.since_turn == 0;
     if !is_loop || engine.model.follows_cpu() {
         engine.account.charge(if is_loop { Hold::BusyLoop } else { Hold::Computation }, cpu);

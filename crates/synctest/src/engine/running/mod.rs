@@ -4,6 +4,7 @@
 mod addresses;
 mod away;
 mod blocking;
+mod futexes;
 mod spin;
 mod stretch;
 mod turns;
@@ -11,6 +12,7 @@ mod unseen;
 
 pub use addresses::{holding, wait_on, wake_on};
 pub use blocking::await_slow_reader;
+pub use futexes::{requeue_on, wait_on_any};
 pub use spin::stepped;
 pub use stretch::{poked, poked_late};
 pub use turns::read_counter;

@@ -87,7 +87,8 @@ fn act_on_step(handle: &mut Handle, mut probe: Probe, at: &Interrupted<'_>) -> (
     if probe.judge(at) != Finding::Spinning {
         return (probe, Finding::Unsure);
     }
-    if probe.footprint.contains(engine.model.clock_address()) {
+    if probe.footprint.contains(engine.model.clock_address()) || engine.world.alarms.waits_for_cpu()
+    {
         return (probe, Finding::Working);
     }
     let disturbs = engine.busy.spins.disturbs(engine.model.current, &probe);
@@ -124,7 +125,9 @@ fn park(handle: &mut Handle, probe: Probe, interrupted: &Interrupted<'_>) -> Pro
     let mut waker = None;
     with_pokes_allowed(|| {
         while_away(handle, |handle| {
-            waker = handle.block_until(&block, |handle| handle.busy.spins.must_run(thread));
+            waker = handle.block_until(&block, |handle| {
+                handle.busy.spins.must_run(thread) || handle.world.alarms.waits_for_cpu()
+            });
         })
     });
     let mut probe = handle.busy.spins.unpark(thread);

@@ -14,12 +14,7 @@ const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 /// gone on too long.
 pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
     let (engine, now) = (&mut **handle, kernel::real_now());
-    let unseen = &mut engine.threads[engine.model.current].unseen_call;
-    let (since, last) = match *unseen {
-        Some((same, since, last)) if same == pc && now - last < UNSEEN_GAP => (since, last),
-        _ => (now, now),
-    };
-    *unseen = Some((pc, since, now));
+    let (since, last) = engine.threads().note_unseen_call(pc, now, UNSEEN_GAP);
     engine.world.collect(&mut engine.model);
     if engine.model.stopped {
         engine.model.release_idlers();

@@ -1,7 +1,9 @@
 //! When a thread acts on a cancellation: pthread_cancel(3). glibc keeps its state and type.
 
 use super::Threads;
-use crate::event::Wait;
+use crate::engine::Part;
+use crate::engine::carrier::Carrier;
+use crate::event::{Wait, Waker};
 use crate::model::Id;
 use crate::sys::arch;
 use crate::sys::next::next;
@@ -10,14 +12,25 @@ use crate::sys::next::next;
 pub const CANCELLED: usize = usize::MAX;
 
 impl Threads {
+    /// Whether any thread has a cancellation pending.
+    #[inline(always)]
+    pub fn has_cancellations(&self) -> bool {
+        self.cancellations != 0
+    }
+
     /// Whether the current thread, `id`, is to act on a cancellation now.
     pub fn take_cancellation(&mut self, id: Id, at_cancellation_point: bool) -> bool {
         let is_due = self.all[id].is_cancelled && self.is_cancellable(id, at_cancellation_point);
         if is_due {
-            self.all[id].is_cancelled = false;
-            self.cancellations -= 1;
+            self.drop_cancellation(id);
         }
         is_due
+    }
+
+    #[inline(always)]
+    pub(super) fn drop_cancellation(&mut self, id: Id) {
+        self.cancellations -= self.all[id].is_cancelled as u32;
+        self.all[id].is_cancelled = false;
     }
 
     /// Whether a cancellation must end this wait of thread `id`.
@@ -42,5 +55,24 @@ impl Threads {
             });
         }
         state == 0 && (at_cancellation_point || kind != 0)
+    }
+}
+
+impl Part<'_, Threads> {
+    /// Asks the thread to end, and wakes it if it waits where it can act on that.
+    pub fn cancel(&mut self, id: Id) {
+        if self.has_ended(id) || std::mem::replace(&mut self.all[id].is_cancelled, true) {
+            return;
+        }
+        self.cancellations += 1;
+        Carrier::current().into_iter().for_each(Carrier::call_attention);
+        if self.is_cancelling(id, self.model.threads[id].wait) {
+            self.model.interrupt(id, Waker::Signal);
+        }
+    }
+
+    /// Whether the current thread's last wait ended because it was cancelled.
+    pub fn was_cancelled(&self) -> bool {
+        self.is_cancelling(self.model.current, self.model.threads[self.model.current].wait)
     }
 }

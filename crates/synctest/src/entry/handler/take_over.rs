@@ -84,7 +84,7 @@ unsafe fn make(handle: &mut Handle, call: &SystemCall, waited: u64) -> Reply {
     // SAFETY: the caller's promise.
     let reply = unsafe {
         match number {
-            libc::SYS_futex => calls::typed(futex::take_over(handle, args)),
+            libc::SYS_futex => futex::take_over(handle, args),
             libc::SYS_openat => calls::typed(calls::io::fifos::open(handle, args)),
             _ => calls::dispatch(handle, number, args),
         }
