@@ -3,7 +3,7 @@
 fn main() {
     println!("cargo::rerun-if-changed=native");
     cc::Build::new()
-        .files(["native/c11.c", "native/cancel.c", "native/programs.c"])
+        .files(["native/c11.c", "native/cancel.c", "native/masks.c", "native/programs.c"])
         .define("_GNU_SOURCE", None)
         .compile("conformance_c");
     cc::Build::new().cpp(true).std("c++20").file("native/programs.cc").compile("conformance_cxx");

@@ -15,6 +15,11 @@ unsafe extern "C" {
     pub safe fn cancel_asynchronously();
     pub safe fn cancelled_once_runs_again();
     pub safe fn jump_out_of_a_handler();
+    pub safe fn masks_from_the_older_functions();
+    pub safe fn masks_from_jumps();
+    pub safe fn masks_from_contexts();
+    pub safe fn masks_from_handlers();
+    pub safe fn a_context_that_blocks_every_bit();
 
     /// Programs that wait for whole hours. Each returns what its definition says.
     pub safe fn stream_lock_holder() -> c_long;

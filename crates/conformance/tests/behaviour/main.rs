@@ -9,6 +9,7 @@ mod libraries;
 mod loopback;
 mod native;
 mod outside;
+mod pokes;
 mod prelude;
 mod primitives;
 mod random_programs;

@@ -13,4 +13,9 @@ cases!(
     cancel_asynchronously,
     cancelled_once_runs_again,
     jump_out_of_a_handler,
+    masks_from_the_older_functions,
+    masks_from_jumps,
+    masks_from_contexts,
+    masks_from_handlers,
+    a_context_that_blocks_every_bit,
 );

@@ -3,7 +3,16 @@
 use crate::handlers::*;
 use crate::tools::*;
 
-cases!(waits, suspending, signal_descriptor, restarts, never_restarted, a_signal_from_a_child);
+cases!(
+    waits,
+    suspending,
+    signal_descriptor,
+    a_signal_descriptor_reads_its_own_threads_signals,
+    a_signal_descriptor_wakes_its_own_thread,
+    restarts,
+    never_restarted,
+    a_signal_from_a_child
+);
 
 unsafe fn waits() {
     let (set, own, number) = (set_of(&[SIGUSR2, SIGHUP]), pthread_self(), new());
@@ -42,6 +51,40 @@ unsafe fn signal_descriptor() {
     call!(raise(SIGUSR2), get(fd, size));
     call!(signalfd(fd, set_of(&[SIGUSR1, SIGUSR2]), 0) == fd, raise(SIGUSR1), get(fd, 3 * size));
     expires!(poll(&mut pollfd { fd, events: POLLIN, revents: 0 }, 1, BRIEF_MS));
+}
+
+unsafe fn a_signal_descriptor_reads_its_own_threads_signals() {
+    let size = size_of::<signalfd_siginfo>();
+    for signal in [SIGUSR1, SIGURG, SIGRTMIN() + 1] {
+        let fd = signalfd(-1, set_of(&[signal]), SFD_NONBLOCK);
+        let look = || poll(&mut pollfd { fd, events: POLLIN, revents: 0 }, 1, 0);
+        catch(signal, 0);
+        elsewhere(|| {
+            mask(SIG_BLOCK, &[signal]);
+            call!(look(), raise(signal), raise(signal), look(), is_pending(signal));
+            elsewhere(|| call!(look(), get(fd, size)));
+            call!(get(fd, 4 * size), look(), is_pending(signal), raise(signal));
+            mask(SIG_UNBLOCK, &[signal]);
+            call!(caught(), look());
+        });
+        see!(caught());
+    }
+}
+
+unsafe fn a_signal_descriptor_wakes_its_own_thread() {
+    let (fd, size) = (signalfd(-1, set_of(&[SIGUSR1]), 0), size_of::<signalfd_siginfo>());
+    let epoll = epoll_create1(0);
+    epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &mut epoll_event { events: EPOLLIN as u32, u64: 0 });
+    elsewhere(|| {
+        let own = pthread_self();
+        mask(SIG_BLOCK, &[SIGUSR1]);
+        woken!(get(fd, size), pthread_kill(own, SIGUSR1));
+        woken!(await_events(fd, POLLIN), pthread_kill(own, SIGUSR1));
+        call!(get(fd, size));
+        woken!(epoll_wait(epoll, new(), 1, -1), pthread_kill(own, SIGUSR1));
+        call!(get(fd, size));
+        expires!(epoll_wait(epoll, new(), 1, BRIEF_MS));
+    });
 }
 
 unsafe fn restarts() {

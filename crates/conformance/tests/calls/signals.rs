@@ -19,6 +19,8 @@ cases!(
     ignored_signals_interrupt_nothing,
     alternate_stacks,
     broken_pipe,
+    a_blocked_signal_from_a_call_ends_nothing,
+    a_handlers_mask_is_its_threads_alone,
     any_signal_can_be_handled,
 );
 
@@ -183,6 +185,36 @@ unsafe fn broken_pipe() {
     mask(SIG_BLOCK, &[SIGPIPE]);
     call!(put(near, 1), caught(), is_pending(SIGPIPE));
     call!(sigtimedwait(set_of(&[SIGPIPE]), null_mut(), &ZERO));
+}
+
+unsafe fn a_blocked_signal_from_a_call_ends_nothing() {
+    let ((input, output), file) = (new_pipe(), creat(c"file".as_ptr(), 0o600));
+    close(input);
+    signal(SIGPIPE, SIG_DFL);
+    elsewhere(|| {
+        mask(SIG_BLOCK, &[SIGPIPE, SIGXFSZ]);
+        let stream = fdopen(output, c"w".as_ptr());
+        call!(put(output, 1), is_pending(SIGPIPE), fputc(0, stream), fflush(stream));
+        let limit = rlimit { rlim_cur: 1 << 30, rlim_max: RLIM_INFINITY };
+        call!(setrlimit(RLIMIT_FSIZE, &limit), ftruncate(file, 1 << 31), is_pending(SIGXFSZ));
+    });
+    see!(status_of(forked(|| put(output, 1) as c_int)));
+}
+
+unsafe fn a_handlers_mask_is_its_threads_alone() {
+    static PIPE: AtomicI32 = AtomicI32::new(0);
+    unsafe extern "C" fn await_a_byte(_: c_int) {
+        get(PIPE.load(SeqCst), 1);
+    }
+    let (input, output) = new_pipe();
+    PIPE.store(input, SeqCst);
+    catch(SIGUSR2, 0);
+    let sa_sigaction = await_a_byte as *const () as usize;
+    let action = sigaction { sa_sigaction, sa_mask: *set_of(&[SIGUSR2]), ..*new() };
+    sigaction(SIGUSR1, &action, null_mut());
+    let handling = blocked(|| (raise(SIGUSR1), caught()));
+    call!(raise(SIGUSR2), caught(), pthread_kill(handling.as_pthread_t(), SIGUSR2), put(output, 1));
+    see!(handling.join().unwrap());
 }
 
 /// Among them are the signals that the engine uses itself.

@@ -179,6 +179,10 @@ impl Watch {
     fn poke_waiting(&mut self, carrier: &Carrier, call: Option<SystemCall>, span: u64) {
         let (stall, place) = (&mut self.stall, call.map(|call| (call.pc, call.args[0])));
         stall.waited += span;
+        // A wait of the engine's own is interrupted only to see whether it is for a lock.
+        if !carrier.runs_program() && stall.waited < LOCK_LIMIT {
+            return;
+        }
         if carrier.pokes.take_want()
             || stall.waited >= UNSEEN_LIMIT
             || place.is_none()
