@@ -30,7 +30,8 @@ pub unsafe extern "C-unwind" fn handle(
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
     // Other threads may run from here, and they need the trap that this one is doing without.
-    let lacks_trap = mask.is_some() && tls::slots().starts_others.get() && traps::trap_counter();
+    let lacks_trap =
+        mask.is_some() && tls::slots().starts_others.get() && behind_gate(traps::trap_counter);
     let is_ours = match (signal, details.si_code) {
         (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {
             // SAFETY: for this signal, the seventh `int` is the call's number.
@@ -54,7 +55,7 @@ pub unsafe extern "C-unwind" fn handle(
         unsafe { deliver(signal, info, context) };
     }
     if lacks_trap {
-        traps::release_counter();
+        behind_gate(traps::release_counter);
     }
     // The return from a handler puts back the mask and the alternate stack of its start.
     let now = match (mask, Carrier::current()) {
@@ -67,6 +68,14 @@ pub unsafe extern "C-unwind" fn handle(
         _ => return,
     };
     interrupted.set_mask(now);
+}
+
+/// Runs `action` with the gate closed, so that its own system calls do not trap.
+fn behind_gate<T>(action: impl FnOnce() -> T) -> T {
+    let handle = enter();
+    let result = action();
+    handle.into_iter().for_each(leave_at_once);
+    result
 }
 
 /// Serves a thread of a bubble that took a detour where it would otherwise have met a trap.
