@@ -124,3 +124,102 @@ fn block_every_signal_in_the_kernel() {
         libc::fgetc(stream);
     }
 }
+
+/// A System V semaphore at zero. The bubble cannot take over a wait for it.
+struct Semaphore(i32);
+
+impl Semaphore {
+    fn new() -> Self {
+        // SAFETY: takes no pointers.
+        Self(unsafe { libc::semget(libc::IPC_PRIVATE, 1, 0o600) })
+    }
+
+    fn wait(&self, limit: Duration) -> std::io::Error {
+        let take = libc::sembuf { sem_num: 0, sem_op: -1, sem_flg: 0 };
+        // SAFETY: the call is given one operation and a `timespec`.
+        assert_eq!(
+            unsafe { libc::syscall(libc::SYS_semtimedop, self.0, &take, 1, &spec(limit)) },
+            -1
+        );
+        std::io::Error::last_os_error()
+    }
+}
+
+impl Drop for Semaphore {
+    fn drop(&mut self) {
+        // SAFETY: the set is this value's own.
+        unsafe { libc::semctl(self.0, 0, libc::IPC_RMID) };
+    }
+}
+
+#[synctest::test]
+fn an_unseen_call_keeps_its_timeout_while_others_run() {
+    after(HOUR, || ());
+    assert_eq!(Semaphore::new().wait(ms(100)).kind(), ErrorKind::WouldBlock);
+    assert!(elapsed() < HOUR);
+}
+
+#[synctest::test]
+fn an_unseen_call_is_ended_by_its_threads_signal() {
+    extern "C" fn ignore(_: i32) {}
+    // SAFETY: the handler does nothing, and the thread outlives the signal.
+    unsafe {
+        libc::signal(libc::SIGUSR1, ignore as *const () as usize);
+        let waiter = libc::pthread_self();
+        after(ms(1), move || libc::pthread_kill(waiter, libc::SIGUSR1));
+    }
+    assert_eq!(Semaphore::new().wait(HOUR).kind(), ErrorKind::Interrupted);
+}
+
+#[synctest::test]
+fn a_wait_for_several_events_gets_them_all() {
+    const POLL: u64 = 5;
+    let mut pipes = [(); 3].map(|()| std::io::pipe().unwrap());
+    // Each is a `struct iocb` that waits until its pipe can be read.
+    let requests = pipes.each_ref().map(|(input, _)| {
+        [0, 0, POLL | (input.as_raw_fd() as u64) << 32, libc::POLLIN as u64, 0, 0, 0, 0]
+    });
+    let (mut context, mut events) = (0_u64, [[0_u64; 4]; 3]);
+    thread::scope(|scope| {
+        // SAFETY: the requests and the room for their events outlive the wait.
+        unsafe {
+            assert_eq!(libc::syscall(libc::SYS_io_setup, 3, &raw mut context), 0);
+            assert_eq!(libc::syscall(libc::SYS_io_submit, context, 3, &requests.each_ref()), 3);
+            pipes[0].1.write_all(b"x").unwrap();
+            scope.spawn(|| {
+                for (_, output) in &mut pipes[1..] {
+                    sleep(ms(10));
+                    output.write_all(b"x").unwrap();
+                }
+            });
+            let (events, limit) = (&raw mut events, spec(HOUR));
+            assert_eq!(libc::syscall(libc::SYS_io_getevents, context, 3, 3, events, &limit), 3);
+        }
+    });
+    assert_eq!(
+        events.map(|event| event[1]),
+        requests.each_ref().map(|request| request.as_ptr() as u64)
+    );
+}
+
+#[synctest::test]
+fn a_wait_inside_libc_ends_where_nothing_in_proc_can_be_opened() {
+    // SAFETY: the stream is open for both threads, and each string ends in NUL.
+    unsafe {
+        let stream = libc::fopen(c"/dev/null".as_ptr(), c"w".as_ptr()) as usize;
+        let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &none), 0);
+        thread::spawn(move || {
+            flockfile(stream);
+            sleep(HOUR);
+            funlockfile(stream);
+        });
+        synctest::wait();
+        takes(HOUR, || libc::fputs(c"x".as_ptr(), stream as *mut _));
+    }
+}
+
+unsafe extern "C" {
+    fn flockfile(stream: usize);
+    fn funlockfile(stream: usize);
+}

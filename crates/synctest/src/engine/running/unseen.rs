@@ -16,6 +16,7 @@ pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
     let (engine, now) = (&mut **handle, kernel::real_now());
     let (since, last) = engine.threads().note_unseen_call(pc, now, UNSEEN_GAP);
     engine.world.collect(&mut engine.model);
+    engine.model.recheck();
     if engine.model.stopped {
         engine.model.release_idlers();
     }

@@ -1,5 +1,6 @@
 //! One of the program's own signals.
 
+use super::take_over::undo_interruption;
 use crate::engine::{Carrier, enter, leave, with_engine};
 use crate::sys::actions::{self, bit};
 use crate::sys::arch::Interrupted;
@@ -22,7 +23,10 @@ pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_
         return if is_fault { act() } else { carrier.catch(details) };
     };
     if !is_fault {
-        let Some(own) = handle.signals().receive(*details) else { return leave(handle) };
+        let Some(own) = handle.signals().receive(*details) else {
+            leave(handle);
+            return undo_interruption(carrier, &mut interrupted());
+        };
         *details = own;
     } else if handle.signals().mask() & bit(signal) != 0 {
         actions::end_process_by(signal);

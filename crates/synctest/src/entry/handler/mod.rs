@@ -2,6 +2,7 @@
 
 mod counter;
 mod delivery;
+mod repeating;
 mod take_over;
 
 use super::raw::by_number;

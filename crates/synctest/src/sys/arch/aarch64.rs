@@ -207,10 +207,10 @@ impl Interrupted<'_> {
         unsafe { &mut *(&raw mut self.0.uc_mcontext.regs[0]).cast() }
     }
 
-    /// Makes the thread issue the system call that ends at `after` once more.
-    pub fn repeat_call(&mut self, after: usize, _number: i64, args: &Args) {
-        self.set_pc(after - SYSCALL_LENGTH);
-        *self.result() = args[0] as i64;
+    /// Makes the thread issue this system call, whose number it still has.
+    pub fn repeat_call(&mut self, call: &SystemCall) {
+        self.set_pc(call.pc - SYSCALL_LENGTH);
+        self.0.uc_mcontext.regs[..6].copy_from_slice(&call.args.map(|word| word as u64));
     }
 
     fn instruction(&self) -> u32 {

@@ -49,6 +49,12 @@ impl Interrupted<'_> {
         super::signals::set_bits(&mut self.0.uc_sigmask, mask);
     }
 
+    /// Whether the call that the thread is just back from had these arguments. The first is left
+    /// out, because the result may have taken its place.
+    pub fn has_later_args(&mut self, args: &Args) -> bool {
+        self.args()[1..] == args[1..]
+    }
+
     /// Whether the interrupted code has this signal blocked.
     pub fn blocks(&self, signal: i32) -> bool {
         self.mask() & super::actions::bit(signal) != 0

@@ -28,6 +28,8 @@ pub const JUMP_LENGTH: usize = 16;
 /// What it takes to catch an inline system call.
 pub const INLINE_CALLS_NEED: &str = "syscall user dispatch (Linux 5.11 on x86-64)";
 
+const ARGUMENTS: [libc::c_int; 6] =
+    [libc::REG_RDI, libc::REG_RSI, libc::REG_RDX, libc::REG_R10, libc::REG_R8, libc::REG_R9];
 const HWCAP2_FSGSBASE: u64 = 1 << 1;
 const ARCH_SET_FS: usize = 0x1002;
 
@@ -180,8 +182,7 @@ impl Interrupted<'_> {
     }
 
     pub fn args(&mut self) -> Args {
-        use libc::{REG_R8, REG_R9, REG_R10, REG_RDI, REG_RDX, REG_RSI};
-        [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(|r| *self.register(r) as usize)
+        ARGUMENTS.map(|register| *self.register(register) as usize)
     }
 
     /// Whether the call that the thread is in, or is just back from, has these arguments.
@@ -193,10 +194,13 @@ impl Interrupted<'_> {
         self.register(libc::REG_RAX)
     }
 
-    /// Makes the thread issue the system call that ends at `after` once more.
-    pub fn repeat_call(&mut self, after: usize, number: i64, _args: &Args) {
-        self.set_pc(after - SYSCALL_LENGTH);
-        *self.result() = number;
+    /// Makes the thread issue this system call.
+    pub fn repeat_call(&mut self, call: &SystemCall) {
+        self.set_pc(call.pc - SYSCALL_LENGTH);
+        *self.result() = call.number;
+        for (register, word) in ARGUMENTS.into_iter().zip(call.args) {
+            *self.register(register) = word as i64;
+        }
     }
 
     /// Whether the next instruction starts with these bytes.
