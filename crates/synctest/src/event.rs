@@ -84,6 +84,8 @@ pub enum Hold {
     FileLock(i32),
     /// A thread that is not in the bubble may still act.
     Helper,
+    /// The kernel has been given a request through io_uring or `io_submit`.
+    KernelIo,
     /// The kernel has yet to deliver something between the bubble's own sockets. The clock is still.
     Traffic,
     /// A lock in static data may be held outside the bubble. The clock is still.

@@ -2,14 +2,15 @@
 #![allow(non_upper_case_globals)]
 
 use super::args::decode;
-use super::io::transfer::Direction::{In, Out};
+use super::io::args::Buffers;
 use super::io::{self, epoll, polling, transfer};
 use super::number::*;
 use super::{
     Reply, Stop, clocks, cpu_time, entropy, futex, machine, processes, signals, thread_state,
-    timers, typed,
+    timers,
 };
 use crate::engine::Handle;
+use crate::engine::io::Direction::{In, Out};
 use crate::sys::arch::Args;
 
 /// A panic in the engine must not unwind into the program, and this ABI makes it abort.
@@ -26,9 +27,15 @@ pub unsafe extern "C" fn dispatch(handle: &mut Handle, number: i64, args: &Args)
             SYS_clock_nanosleep => decode!(clocks::sleep(handle, a, b, c, d)),
             SYS_clock_gettime => decode!(clocks::read_clock(handle, a, b)),
             SYS_sched_yield => clocks::give_way(handle),
-            SYS_epoll_wait => typed(epoll::wait(handle, args, polling::milliseconds(d), 0)),
-            SYS_read => typed(transfer::buffer(handle, In, args)),
-            SYS_write => typed(transfer::buffer(handle, Out, args)),
+            SYS_epoll_wait => epoll::wait(
+                handle,
+                a as i32,
+                epoll::Events::new(b, c),
+                polling::milliseconds(d),
+                None,
+            ),
+            SYS_read => transfer::transfer(handle, In, a as i32, Buffers::one(b, c)),
+            SYS_write => transfer::transfer(handle, Out, a as i32, Buffers::one(b, c)),
             _ => dispatch_rest(handle, number, args),
         }
     }

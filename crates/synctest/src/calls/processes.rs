@@ -79,7 +79,7 @@ pub unsafe fn wait(engine: &mut Handle, number: i64, args: &Args) -> isize {
             return attempt().unwrap_or_else(|| crate::calls::untyped(interrupted(engine, true)));
         }
     }
-    engine.world.descriptors.touch();
+    engine.descriptors().look_again();
     result.unwrap_or(0)
 }
 

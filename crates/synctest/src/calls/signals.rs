@@ -1,10 +1,10 @@
 //! Signals, as each thread would see them if the kernel ran it: signal(7).
 
+use super::Reply;
 use super::Stop::{self, Failed, Forward, Restart};
-use super::args::{In, Out, decode};
+use super::args::{Call, In, Out, decode};
 use super::io::descriptors;
 use super::waiting::is_valid;
-use super::{Reply, typed};
 use crate::engine::Handle;
 use crate::engine::io::Kind;
 use crate::event::{Wait, Waker};
@@ -49,7 +49,9 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
                 decode!(note_reader(handle, b));
                 let args = args!(a, b, c, if number == SYS_signalfd { 0 } else { d });
                 match a as i32 {
-                    -1 => typed(descriptors::create(handle, SYS_signalfd4, &args, Kind::Listener)),
+                    -1 => {
+                        descriptors::create(handle, Call::new(SYS_signalfd4, args), Kind::Listener)
+                    }
                     _ => Err(Forward),
                 }
             }

@@ -14,7 +14,6 @@ use super::waiting::is_valid;
 use super::{Reply, Stop};
 use crate::engine::Handle;
 use crate::engine::alarms::{AlarmId, Base, Bell, Callback, Mode, Notification};
-use crate::engine::io::Kind;
 use crate::engine::life::start_notifier;
 use crate::engine::threads::{Routine, Start};
 use crate::model::{SECOND, Stamp, Turn};
@@ -102,10 +101,7 @@ fn create_descriptor(handle: &mut Handle, call: Call, clock: clockid_t) -> Reply
 
 fn alarm_of(handle: &mut Handle, fd: i32) -> Result<AlarmId, Stop> {
     let id = handle.endpoint(fd).ok_or(Forward)?;
-    match handle.world.descriptors.endpoints[id].kind {
-        Kind::Timer(alarm) => Ok(alarm),
-        _ => Err(Forward),
-    }
+    handle.descriptors().alarm_of(id).ok_or(Forward)
 }
 
 fn set_descriptor(
@@ -132,17 +128,6 @@ fn get_descriptor(handle: &mut Handle, fd: i32, result: Out<Setting>) -> Reply {
     handle.turn(Turn::Read);
     let id = alarm_of(handle, fd)?;
     get(handle, id, result)
-}
-
-/// Finishes a read of a timerfd, by putting the virtual count in place of the kernel's.
-///
-/// # Safety
-/// The buffer can be written.
-pub unsafe fn report_expiries(handle: &mut Handle, id: AlarmId, buffer: libc::iovec) -> Reply {
-    let count = handle.alarms().take_expiries(id).ok_or(Failed(libc::ECANCELED))?.to_ne_bytes();
-    // SAFETY: the caller's promise.
-    unsafe { buffer.iov_base.copy_from(count.as_ptr().cast(), buffer.iov_len.min(count.len())) };
-    Ok(count.len())
 }
 
 /// Sets the process's one alarm, and so replaces any real one from before the bubble.

@@ -9,6 +9,7 @@ mod c11;
 mod clocks;
 mod entropy;
 mod exec;
+mod files;
 mod handler;
 mod io;
 mod jumps;

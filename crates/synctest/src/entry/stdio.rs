@@ -1,26 +1,25 @@
-//! The functions of `<stdio.h>` that open, flush and close a stream, all past libc's symbols.
+//! The functions of `<stdio.h>` that open, flush and close a stream, all past libc's symbols. A folder
+//! is closed in the same way.
 
-use super::{is_in_bubble, replace, with_errno};
+use super::{is_in_bubble, replace};
+use crate::calls::io::{descriptors, files};
 use crate::engine::io::note_close;
 use crate::engine::with_engine;
+use crate::sys::kernel;
 
 /// Called before libc closes `fd` by a route of its own.
 fn before_close(fd: i32) {
-    if fd >= 0 && with_engine(|engine| crate::calls::io::descriptors::forget(engine, fd)).is_none()
-    {
+    if fd >= 0 && with_engine(|handle| descriptors::before_close(handle, fd)).is_none() {
         note_close(fd);
     }
 }
 
 /// stdio reads and writes without passing a symbol.
-fn before_stream(mode: usize) {
+unsafe fn before_stream(mode: usize) {
     // SAFETY: the program passed a mode, which is a string.
     let only_reads = matches!(unsafe { std::ffi::CStr::from_ptr(mode as *const _) }.to_bytes(), [b'r', rest @ ..] if !rest.contains(&b'+'));
     if !only_reads {
-        with_engine(|engine| {
-            engine.world.files.expect_change();
-            engine.world.files.has_streams = true;
-        });
+        with_engine(|handle| handle.files().expect_stream());
     }
 }
 
@@ -32,7 +31,7 @@ unsafe fn before_flush(stream: usize) {
     {
         // SAFETY: as above.
         let fd = unsafe { libc::fileno(stream as *mut _) };
-        with_engine(|engine| crate::calls::io::files::change(engine, fd));
+        with_engine(|handle| files::note_change(handle, fd));
     }
 }
 
@@ -44,10 +43,14 @@ replace! {
     fn fclose(stream) {
         // The last of its data must be written while the descriptor is still known.
         let flushed = if is_in_bubble() { fflush(stream) as i32 } else { 0 };
-        let errno = crate::sys::kernel::errno();
+        let errno = kernel::errno();
         before_close(libc::fileno(stream as *mut _));
         let closed = real!();
-        if flushed == 0 { closed } else { with_errno(-errno as isize) }
+        if flushed == 0 {
+            return closed;
+        }
+        kernel::set_errno(errno);
+        libc::EOF as isize
     }
     fn pclose(stream) {
         before_close(libc::fileno(stream as *mut _));
@@ -61,9 +64,22 @@ replace! {
         before_stream(mode);
         real!()
     }
+    fn freopen(path, mode, stream) { freopen64(path, mode, stream) }
+    fn freopen64(path, mode, stream) {
+        before_flush(stream);
+        before_stream(mode);
+        before_close(libc::fileno(stream as *mut _));
+        real!()
+    }
+    fn closedir(folder) {
+        if folder != 0 {
+            before_close(libc::dirfd(folder as *mut _));
+        }
+        real!()
+    }
     fn fdopen(fd, mode) {
         before_stream(mode);
-        with_engine(|engine| engine.world.descriptors.note_stream(fd as i32));
+        with_engine(|handle| handle.descriptors().note_stream(fd as i32));
         real!()
     }
 }

@@ -47,6 +47,10 @@ fn advice(hold: Hold) -> &'static str {
             "The clock follows real time while a thread started before the bubble lives. Start it \
              inside the bubble, use `#[synctest::test]`, or set `outside_patience = \"200ms\"`."
         }
+        Hold::KernelIo => {
+            "A bubble cannot see when such a request ends, so the clock follows real time until the \
+             ring or context is closed."
+        }
         Hold::Traffic => {
             "The clock stays still until the kernel delivers it. No option changes that; check \
              whether a firewall drops loopback packets."

@@ -101,6 +101,7 @@ impl Display for Hold {
             Hold::FileLock(fd) => write!(f, "an outside lock on the file on descriptor {fd}"),
             Hold::Helper => f.write_str("a thread outside the bubble"),
             Hold::Traffic => f.write_str("traffic between the bubble's own sockets"),
+            Hold::KernelIo => f.write_str("a request through io_uring or io_submit"),
             Hold::StaticLock => f.write_str("a lock in static data"),
             Hold::Listener => f.write_str("a wait for a client, file change or signal"),
             Hold::RealClock => f.write_str("the real clock"),

@@ -1,6 +1,5 @@
 //! System calls made directly, past the symbols that synctest replaces and past `errno`.
 
-use super::arch::Args;
 use crate::model::{NEVER, Stamp};
 use std::ffi::CStr;
 use std::io::Write;
@@ -128,24 +127,6 @@ pub fn status_flags(fd: i32) -> i32 {
 pub fn set_status_flags(fd: i32, flags: i32) {
     // SAFETY: takes no pointers.
     unsafe { raw!(SYS_fcntl, fd, libc::F_SETFL, flags) };
-}
-
-/// Makes one system call with `fd` non-blocking.
-///
-/// # Safety
-/// The call is sound with these arguments.
-pub unsafe fn without_blocking(fd: i32, number: i64, args: &Args) -> isize {
-    let flags = status_flags(fd);
-    let blocks = flags & libc::O_NONBLOCK == 0;
-    if blocks {
-        set_status_flags(fd, flags | libc::O_NONBLOCK);
-    }
-    // SAFETY: the caller's promise.
-    let result = unsafe { super::arch::syscall(number, args) };
-    if blocks {
-        set_status_flags(fd, flags);
-    }
-    result
 }
 
 /// The status of `path` from the folder `fd`, or of `fd` itself if the path is empty.

@@ -6,6 +6,7 @@ pub mod attributes;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
 pub mod detours;
+pub mod io;
 pub mod kernel;
 pub mod lender;
 pub mod net;
@@ -14,6 +15,7 @@ pub mod objects;
 pub mod observing;
 pub mod patching;
 pub mod pthread;
+pub mod ring;
 pub mod settings;
 pub mod signals;
 pub mod timers;

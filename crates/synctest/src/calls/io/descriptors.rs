@@ -1,86 +1,82 @@
 //! Making, copying and closing descriptors: pipe(2), dup(2), close(2), close_range(2).
 
-use super::given;
+use crate::calls::Reply;
+use crate::calls::Stop::{Failed, Forward};
+use crate::calls::args::{Call, In};
+use crate::calls::reply::from_kernel;
 use crate::engine::Handle;
-use crate::engine::io::{Inode, Kind, note_close};
-use crate::sys::arch::{Args, syscall};
-use crate::sys::kernel::{error, raw};
+use crate::engine::io::{Kind, READABLE};
+use crate::engine::running::give_skipped_time;
+use crate::event::Wait;
+use crate::model::Turn;
+use crate::sys::io;
 
-pub unsafe fn create(engine: &mut Handle, number: i64, args: &Args, kind: Kind) -> isize {
-    // SAFETY: the caller's promise.
-    let fd = unsafe { syscall(number, args) };
-    if fd >= 0 {
-        let id = engine.world.descriptors.add(fd as i32, kind);
-        engine.world.descriptors.set_outside(id, matches!(kind, Kind::Process));
-    }
-    fd
+/// A call that gives a new descriptor of this kind.
+pub fn create(handle: &mut Handle, call: Call, kind: Kind) -> Reply {
+    let fd = call.make()?;
+    handle.descriptors().add(fd as i32, kind);
+    Ok(fd)
 }
 
-pub unsafe fn pipe(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise; on success the first argument holds two descriptors.
-    let (result, ends) = unsafe {
-        let result = syscall(libc::SYS_pipe2, args);
-        (result, if result == 0 { given::<[i32; 2]>(args[0]) } else { None })
-    };
-    if let Some(ends) = ends {
-        let [reader, writer] =
-            ends.map(|fd| engine.world.descriptors.add(fd, Kind::Pipe(Inode(0, 0))));
-        engine.world.descriptors.pair(reader, writer);
-    }
-    result
+/// A call that puts the two ends of a pipe or a connection in `ends`.
+pub fn create_pair(handle: &mut Handle, call: Call, ends: In<[i32; 2]>, kind: Kind) -> Reply {
+    call.make()?;
+    ends.get().map(|ends| handle.descriptors().add_pair(ends, kind));
+    Ok(0)
 }
 
 /// Called before a descriptor is closed or replaced.
-pub fn forget(engine: &mut Handle, fd: i32) {
-    if engine.world.descriptors.may_have_sharers {
-        engine.world.descriptors.may_have_sharers = engine.world.outside.children.is_any_running();
-    }
-    engine.world.descriptors.forget(fd);
-    note_close(fd);
+pub fn before_close(handle: &mut Handle, fd: i32) {
+    let is_shared = handle.descriptors().may_have_sharers() && handle.outside().has_children();
+    handle.descriptors().before_close(fd, is_shared);
 }
 
-pub fn close(engine: &mut Handle, fd: i32) -> isize {
-    if engine.world.descriptors.is_forbidden(fd) {
-        return error(libc::EBADF);
+pub fn close(handle: &mut Handle, fd: i32) -> Reply {
+    if handle.descriptors().is_forbidden(fd) {
+        return Err(Failed(libc::EBADF));
     }
-    forget(engine, fd);
-    // SAFETY: the program owns the descriptor.
-    unsafe { raw!(SYS_close, fd) }
+    before_close(handle, fd);
+    from_kernel(io::close(fd))
 }
 
-pub fn close_range(engine: &mut Handle, &[first, last, flags, ..]: &Args) -> isize {
-    let (mut first, last, limit) = (first as u32, last as u32, engine.world.descriptors.limit());
-    if flags as u32 == 0 && first <= last {
+/// `call` takes the first descriptor.
+pub fn close_range(
+    handle: &mut Handle,
+    [mut first, last, flags]: [u32; 3],
+    call: impl Fn(u32) -> Reply,
+) -> Reply {
+    if flags & !libc::CLOSE_RANGE_UNSHARE == 0 && first <= last {
+        let limit = handle.descriptors().limit();
         while first < limit && first <= last {
-            close(engine, first as i32);
+            // The call ignores a descriptor that is not open.
+            let _ = close(handle, first as i32);
             first += 1;
         }
         if first > last {
-            return 0;
+            return Ok(0);
         }
     }
-    // SAFETY: the program owns the descriptors.
-    unsafe { raw!(SYS_close_range, first, last, flags) }
+    call(first)
 }
 
-/// `dup`, `dup3` and `fcntl(F_DUPFD)`.
-pub unsafe fn duplicate(engine: &mut Handle, number: i64, args: &Args) -> isize {
-    let (old, new) = (args[0] as i32, args[1] as i32);
-    let endpoint = engine.endpoint(old);
-    if number == libc::SYS_dup3 && endpoint.is_some() && old != new {
-        if engine.world.descriptors.is_hidden(new) {
-            engine.world.descriptors.vacate(new);
-        }
-        forget(engine, new);
+/// `dup`, `fcntl(F_DUPFD)`, and `dup3`, which names the new descriptor.
+pub fn duplicate(handle: &mut Handle, old: i32, new: Option<i32>, call: Call) -> Reply {
+    let Some(id) = handle.endpoint(old) else { return call.make() };
+    if let Some(new) = new.filter(|&new| new != old) {
+        handle.descriptors().vacate(new);
+        before_close(handle, new);
     }
-    // SAFETY: takes no pointers.
-    let copy = unsafe { syscall(number, args) };
-    if let (Some(id), 0..) = (endpoint, copy) {
-        let descriptors = &mut engine.world.descriptors;
-        descriptors.forget(copy as i32);
-        descriptors.alias(copy as i32, id);
-        // stdio writes to these without passing a symbol.
-        descriptors.sees_all_writes &= copy > 2;
+    let copy = call.make()?;
+    handle.descriptors().add_copy(copy as i32, id);
+    Ok(copy)
+}
+
+/// `ioctl(FIONREAD)`, which is a poll.
+pub fn count_unread(handle: &mut Handle, fd: i32) -> Reply {
+    if let Some(id) = handle.endpoint(fd).filter(|&id| handle.descriptors().may_face_outside(id)) {
+        handle.descriptors().note_poll(id);
+        give_skipped_time(handle, &[(id, READABLE)], Wait::Read(fd));
     }
-    copy
+    handle.turn(Turn::Poll);
+    Err(Forward)
 }

@@ -1,126 +1,127 @@
 //! epoll(7). The program's instance stays real, and is waited on like any other descriptor.
 
-use super::polling::{with_mask, with_timeout};
-use super::waiting::await_endpoint;
-use super::waiting::using;
-use super::{FORWARD, give, given};
+use super::waiting::{await_endpoint, block_on, using};
+use crate::calls::Reply;
+use crate::calls::Stop::{Forward, Restart};
+use crate::calls::args::{Arg, Call, In, Out};
+use crate::calls::reply::from_kernel;
+use crate::calls::signals::under_mask;
 use crate::calls::waiting::interrupted;
 use crate::engine::Handle;
-use crate::engine::io::{EndpointId, Kind, READABLE};
+use crate::engine::io::{EndpointId, READABLE};
+use crate::engine::running::give_skipped_time;
 use crate::event::{Wait, Waker};
 use crate::model::Turn;
-use crate::sys::arch::{Args, syscall};
 use crate::sys::kernel::raw;
-use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, epoll_event};
+use libc::epoll_event;
 
-pub unsafe fn control(engine: &mut Handle, args: &Args) -> isize {
-    let &[instance, operation, fd, event, ..] = args;
-    let (Some(epoll), Some(member)) =
-        (engine.endpoint(instance as i32), engine.endpoint(fd as i32))
-    else {
-        return FORWARD;
+/// The program's room for events.
+#[derive(Clone, Copy)]
+pub struct Events {
+    address: usize,
+    most: i32,
+}
+
+impl Events {
+    /// # Safety
+    /// Until the call returns, `address` is null or has room for `most` events.
+    #[inline(always)]
+    pub unsafe fn new(address: usize, most: usize) -> Self {
+        Self { address, most: most as i32 }
+    }
+
+    /// Puts an event first, and gives the rest of the room, of which there must be some.
+    #[inline(always)]
+    fn put(self, event: epoll_event) -> Self {
+        assert!(self.most > 0);
+        // SAFETY: `new` was promised the room.
+        unsafe { Out::decode(self.address) }.put(event);
+        Self { address: self.address + const { size_of::<epoll_event>() }, most: self.most - 1 }
+    }
+
+    /// Makes the real call, without waiting.
+    #[inline(always)]
+    fn ask(self, fd: i32) -> Reply {
+        // SAFETY: `new` was promised the room.
+        from_kernel(unsafe { raw!(SYS_epoll_pwait, fd, self.address, self.most) })
+    }
+}
+
+pub fn control(
+    handle: &mut Handle,
+    [instance, operation, fd]: [i32; 3],
+    event: In<epoll_event>,
+    call: Call,
+) -> Reply {
+    let (Some(epoll), Some(member)) = (handle.endpoint(instance), handle.endpoint(fd)) else {
+        return Err(Forward);
     };
-    let descriptors = &mut engine.world.descriptors;
-    descriptors.touch();
-    // SAFETY: the caller's promise.
-    let result = unsafe { syscall(libc::SYS_epoll_ctl, args) };
-    if result != 0 {
-        return result;
-    }
-    let endpoint = &mut descriptors.endpoints[member];
-    match (operation as i32, endpoint.epolls.iter().position(|&other| other == epoll)) {
-        (EPOLL_CTL_ADD, _) => endpoint.epolls.push(epoll),
-        (EPOLL_CTL_DEL, Some(index)) => _ = endpoint.epolls.remove(index as u32),
-        _ => {}
-    }
-    if let Kind::EventFd(registration) = &mut endpoint.kind {
-        let event = if operation as i32 == EPOLL_CTL_DEL {
-            None
-        } else {
-            // SAFETY: the kernel has just read the event.
-            unsafe { given::<epoll_event>(event) }
-        };
-        let is_plain_edge = |event: &epoll_event| {
-            event.events as i32 & !libc::EPOLLRDHUP == libc::EPOLLIN | libc::EPOLLET
-        };
-        *registration = event
-            .filter(is_plain_edge)
-            .map(|event| epoll_event { events: libc::EPOLLIN as u32, ..event });
-    }
-    descriptors.note_interest(member);
-    result
+    handle.descriptors().look_again();
+    call.make()?;
+    let event = if operation == libc::EPOLL_CTL_DEL { None } else { event.get() };
+    handle.descriptors().note_control(epoll, operation, (member, fd), event);
+    Ok(0)
 }
 
 /// The instance's events, without waiting.
 #[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn harvest(engine: &mut Handle, id: EndpointId, events: usize, most: usize) -> isize {
-    let descriptors = &mut engine.world.descriptors;
-    let endpoint = &descriptors.endpoints[id];
-    let (fd, is_empty) = (endpoint.fd, descriptors.is_unchanged_since(endpoint.empty_at));
-    // SAFETY: the buffer has room for `most` events, which is one or more.
-    unsafe {
-        let made_up = match descriptors.take_deferred(id) {
-            Some(event) => {
-                give(events, event);
-                1
-            }
-            None => 0,
-        };
-        if is_empty || made_up == most {
-            return made_up as isize;
+fn harvest(handle: &mut Handle, id: EndpointId, events: Events) -> Reply {
+    let descriptors = &mut *handle.descriptors();
+    let (made_up, rest) = match descriptors.take_deferred(id) {
+        Some(event) => (1, events.put(event)),
+        None => (0, events),
+    };
+    let (Some(fd), 1..) = (descriptors.epoll_with_events(id), rest.most) else {
+        return Ok(made_up);
+    };
+    match rest.ask(fd) {
+        Ok(0) => {
+            descriptors.note_no_events(id);
+            Ok(made_up)
         }
-        let found =
-            raw!(SYS_epoll_pwait, fd, events + made_up * size_of::<epoll_event>(), most - made_up);
-        if found == 0 && matches!(descriptors.endpoints[id].kind, Kind::Epoll) {
-            descriptors.endpoints[id].empty_at = descriptors.changes;
-        }
-        if found < 0 { found } else { found + made_up as isize }
+        Ok(found) => Ok(made_up + found),
+        failure => failure,
     }
 }
 
 #[inline(never)]
-pub unsafe fn wait(
-    engine: &mut Handle,
-    &[fd, events, most, ..]: &Args,
+pub fn wait(
+    handle: &mut Handle,
+    fd: i32,
+    events: Events,
     timeout: u64,
-    mask: usize,
-) -> isize {
-    let Some(id) = engine.endpoint(fd as i32) else { return FORWARD };
-    if most as i32 <= 0 || events == 0 {
-        return FORWARD;
+    mask: Option<u64>,
+) -> Reply {
+    let Some(id) = handle.endpoint(fd) else { return Err(Forward) };
+    if events.most <= 0 || events.address == 0 {
+        return Err(Forward);
     }
-    let most = most as u32 as usize;
-    // SAFETY: the caller's promise.
-    let found = unsafe { harvest(engine, id, events, most) };
-    if found != 0 || timeout == 0 {
-        let descriptors = &mut engine.world.descriptors;
-        if !descriptors.outside.is_empty() && descriptors.has_outside_member(id) {
-            descriptors.note_outside_poll(id);
+    let faces_outside = handle.descriptors().may_face_outside(id);
+    if faces_outside {
+        match give_skipped_time(handle, &[(id, READABLE)], Wait::Poll) {
+            Some(Waker::Signal) => return interrupted(handle, false),
+            // Other threads have run, and may have closed the descriptor.
+            Some(_) => return Err(Restart),
+            None => {}
         }
-        engine.turn(Turn::Poll);
+    }
+    let found = harvest(handle, id, events);
+    if !matches!(found, Ok(0)) || timeout == 0 {
+        if faces_outside {
+            handle.descriptors().note_poll(id);
+        }
+        handle.turn(Turn::Poll);
         return found;
     }
-    let deadline = engine.deadline_in(timeout);
-    let until_found = |engine: &mut Handle| loop {
-        let waker = await_endpoint(engine, id, Wait::Poll, READABLE, deadline);
-        // SAFETY: the caller's promise.
-        match (unsafe { harvest(engine, id, events, most) }, waker) {
-            (0, Some(Waker::Signal)) => return crate::calls::untyped(interrupted(engine, false)),
-            (0, Some(Waker::Deadline)) => return 0,
-            (0, _) => {}
+    let block = block_on(id, Wait::Poll, READABLE, handle.deadline_in(timeout));
+    let until_found = |handle: &mut Handle| loop {
+        let waker = await_endpoint(handle, id, block);
+        match (harvest(handle, id, events), waker) {
+            (Ok(0), Some(Waker::Signal)) => return interrupted(handle, false),
+            (Ok(0), Some(Waker::Deadline)) => return Ok(0),
+            (Ok(0), _) => {}
             (found, _) => return found,
         }
     };
-    // SAFETY: the caller's promise.
-    using(engine, id, |engine| unsafe { with_mask(engine, mask, until_found) })
-}
-
-/// `epoll_pwait2`.
-pub unsafe fn wait_precisely(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise; the fourth argument is null or a `timespec`.
-    unsafe {
-        with_timeout(engine, &mut given(args[3]), |engine, timeout| {
-            wait(engine, args, timeout, args[4])
-        })
-    }
+    using(handle, id, |handle| under_mask(handle, mask, until_found))
 }

@@ -1,85 +1,118 @@
 //! File locks, as waits: flock(2), and the locks of fcntl(2).
 
 use super::waiting::using;
-use super::{FORWARD, given};
+use crate::calls::Reply;
+use crate::calls::Stop::{Failed, Forward, Restart};
+use crate::calls::args::In;
 use crate::calls::waiting::interrupted;
 use crate::engine::Handle;
-use crate::engine::io::Kind;
-use crate::engine::running::holding;
+use crate::engine::io::LockKind;
+use crate::engine::running::{give_time, holding};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, Turn};
-use crate::sys::arch::Args;
-use crate::sys::kernel::{error, raw};
+use crate::sys::kernel;
+use libc::{F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW, F_SETLK, F_SETLKW};
 
-/// `attempt` asks without waiting. A lock goes when its file is closed, by any route and in any
-/// process, so a waiter looks again whenever something has happened.
-fn lock(
-    engine: &mut Handle,
-    fd: i32,
+struct Request {
+    kind: LockKind,
     is_unlock: bool,
     may_block: bool,
-    attempt: impl Fn(i32) -> isize,
-) -> isize {
-    let Some(id) = engine.endpoint(fd) else { return FORWARD };
-    let Kind::File(inode) = engine.world.descriptors.endpoints[id].kind else { return FORWARD };
-    let is_taken = |result| result == error(libc::EAGAIN) || result == error(libc::EACCES);
-    let is_foreign = |engine: &Handle| {
-        let mut others = engine
-            .world
-            .descriptors
-            .endpoints
-            .iter()
-            .filter(|&(other, endpoint)| other != id && endpoint.has_file_lock);
-        !others.any(|(_, endpoint)| matches!(endpoint.kind, Kind::File(same) if same == inode))
+}
+
+/// `flock`. `attempt` does not wait.
+pub fn whole(
+    handle: &mut Handle,
+    fd: i32,
+    operation: i32,
+    attempt: impl Fn(i32) -> Reply,
+) -> Reply {
+    let (is_unlock, may_block) = (operation & libc::LOCK_UN != 0, operation & libc::LOCK_NB == 0);
+    lock(handle, fd, Request { kind: LockKind::Whole, is_unlock, may_block }, attempt, |_| false)
+}
+
+/// `fcntl`. `call` takes the descriptor, the command and the lock.
+pub fn record(
+    handle: &mut Handle,
+    fd: i32,
+    command: i32,
+    range: In<libc::flock>,
+    call: impl Fn(i32, i32, &mut libc::flock) -> Reply,
+) -> Reply {
+    let range = range.get().ok_or(Forward)?;
+    let (set, get) = match command {
+        F_OFD_SETLK | F_OFD_SETLKW => (F_OFD_SETLK, F_OFD_GETLK),
+        _ => (F_SETLK, libc::F_GETLK),
     };
-    let result = using(engine, id, |engine| {
-        let mut result = attempt(fd);
-        while is_taken(result) && may_block {
-            let was_foreign = is_foreign(engine);
+    let is_held_elsewhere = |fd| {
+        let mut found = range;
+        // The kernel names no process for the lock of an open file.
+        call(fd, get, &mut found).is_ok()
+            && found.l_type != libc::F_UNLCK as i16
+            && ![-1, kernel::process_id()].contains(&found.l_pid)
+    };
+    let (is_unlock, may_block) =
+        (range.l_type == libc::F_UNLCK as i16, matches!(command, F_SETLKW | F_OFD_SETLKW));
+    let request = Request { kind: LockKind::Record, is_unlock, may_block };
+    lock(handle, fd, request, |fd| call(fd, set, &mut { range }), is_held_elsewhere)
+}
+
+fn is_taken(reply: Reply) -> bool {
+    matches!(reply, Err(Failed(libc::EAGAIN | libc::EACCES)))
+}
+
+/// A lock goes when its file is closed, by any route and in any process, so a waiter looks again
+/// whenever something has happened.
+fn lock(
+    handle: &mut Handle,
+    fd: i32,
+    request: Request,
+    attempt: impl Fn(i32) -> Reply,
+    is_held_elsewhere: impl Fn(i32) -> bool,
+) -> Reply {
+    let id = handle.endpoint(fd).filter(|&id| handle.descriptors().is_file(id)).ok_or(Forward)?;
+    let attempt = |handle: &mut Handle| attempt(handle.descriptors().real(id));
+    let is_outside = |handle: &mut Handle| {
+        !handle.descriptors().has_rival_lock(id, request.kind)
+            || is_held_elsewhere(handle.descriptors().real(id))
+    };
+    let reply = using(handle, id, |handle| {
+        let mut reply = attempt(handle);
+        if is_taken(reply)
+            && is_outside(handle)
+            && let Some(behind) = handle.descriptors().find_lock_behind(id)
+        {
+            let is_over = |handle: &mut Handle| {
+                reply = attempt(handle);
+                !is_taken(reply)
+            };
+            if give_time(handle, &[behind], Wait::FileLock(fd), is_over) == Waker::Signal {
+                return if request.may_block { interrupted(handle, true) } else { Err(Restart) };
+            }
+        }
+        while is_taken(reply) && request.may_block {
+            let was_outside = is_outside(handle);
             let block = Block::new(Wait::FileLock(fd), Key::NONE, Deadline::NONE).rechecked(true);
-            let waker = holding(engine, was_foreign.then_some(Hold::FileLock(fd)), |engine| {
-                engine.block_until(&block, |engine| {
-                    result = attempt(engine.world.descriptors.endpoints[id].fd);
-                    !is_taken(result) || is_foreign(engine) != was_foreign
+            let waker = holding(handle, was_outside.then_some(Hold::FileLock(fd)), |handle| {
+                handle.block_until(&block, |handle| {
+                    reply = attempt(handle);
+                    !is_taken(reply) || is_outside(handle) != was_outside
                 })
             });
             if waker == Some(Waker::Signal) {
-                return crate::calls::untyped(interrupted(engine, true));
+                return interrupted(handle, true);
             }
         }
-        if result == 0 {
-            engine.world.descriptors.endpoints[id].has_file_lock = !is_unlock;
-        } else if is_taken(result) && is_foreign(engine) {
-            engine.world.outside.note_poll(Hold::FileLock(fd));
+        if reply.is_ok() {
+            handle.descriptors().note_lock(id, request.kind, !request.is_unlock);
+        } else if is_taken(reply) && is_outside(handle) {
+            handle.descriptors().note_lock_poll(id);
         }
-        result
+        reply
     });
-    if is_taken(result) {
-        engine.turn(Turn::Poll)
+    if is_taken(reply) {
+        handle.turn(Turn::Poll)
     } else {
-        engine.offer_switch()
+        handle.offer_switch()
     }
-    result
-}
-
-pub fn flock(engine: &mut Handle, &[fd, operation, ..]: &Args) -> isize {
-    let operation = operation as i32;
-    // SAFETY: takes no pointers.
-    let attempt = |fd: i32| unsafe { raw!(SYS_flock, fd, operation | libc::LOCK_NB) };
-    lock(engine, fd as i32, operation & libc::LOCK_UN != 0, operation & libc::LOCK_NB == 0, attempt)
-}
-
-pub unsafe fn record_lock(engine: &mut Handle, &[fd, command, request, ..]: &Args) -> isize {
-    let impatient = match command as i32 {
-        libc::F_SETLKW => libc::F_SETLK,
-        libc::F_OFD_SETLKW => libc::F_OFD_SETLK,
-        command => command,
-    };
-    // SAFETY: the request is null or a `flock`, which starts with its type.
-    unsafe {
-        let is_unlock = given::<i16>(request) == Some(libc::F_UNLCK as i16);
-        lock(engine, fd as i32, is_unlock, impatient != command as i32, |fd| {
-            raw!(SYS_fcntl, fd, impatient, request)
-        })
-    }
+    reply
 }

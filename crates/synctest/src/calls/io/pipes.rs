@@ -1,85 +1,70 @@
-//! Reading and writing where no flag stops the call from blocking: pipes, terminals, eventfd and
-//! the like.
+//! Reading and writing pipes and terminals: pipe(7).
 
-use super::transfer::{Direction, rest};
-use super::waiting::WOULD_BLOCK;
-use super::waiting::after_io;
-use super::waiting::until_ready;
-use super::waiting::using;
-use crate::calls::timers;
+use super::args::Buffers;
+use super::transfer::move_data;
+use super::waiting::{WOULD_BLOCK, Waiting};
+use crate::calls::Reply;
+use crate::calls::Stop::Failed;
 use crate::engine::Handle;
-use crate::engine::io::{EndpointId, Kind};
-use crate::model::{NEVER, Turn};
-use crate::sys::arch::syscall;
-use crate::sys::kernel;
-use libc::{O_ACCMODE, O_NONBLOCK, PIPE_BUF, POLLIN, POLLOUT, iovec};
+use crate::engine::io::{Direction, EndpointId};
+use crate::sys::{io, kernel};
+use libc::{O_ACCMODE, O_NONBLOCK, PIPE_BUF};
 
-/// Whether the call would wait, as against fail or succeed at once.
-fn would_block(fd: i32, direction: Direction) -> bool {
-    let (event, wrong_mode) = match direction {
-        Direction::In => (POLLIN, libc::O_WRONLY),
-        Direction::Out => (POLLOUT, libc::O_RDONLY),
-    };
-    kernel::poll_one(fd, event, 0) == 0 && {
-        let flags = kernel::status_flags(fd);
-        flags & O_NONBLOCK == 0 && flags & O_ACCMODE != wrong_mode
+/// A blocking write goes on until it has written everything.
+pub fn transfer(
+    handle: &mut Handle,
+    id: EndpointId,
+    waiting: &mut Waiting,
+    buffers: Buffers,
+) -> Reply {
+    let direction = waiting.direction();
+    let mut done =
+        move_data(handle, id, waiting, |handle, fd| attempt(handle, (id, fd), direction, buffers))?;
+    while direction == Direction::Out
+        && done < buffers.len()
+        && let Some(rest) = buffers.rest(done, usize::MAX)
+        && waiting.may_block(handle, id)
+        && let Ok(more @ 1..) =
+            move_data(handle, id, waiting, |handle, fd| attempt(handle, (id, fd), direction, rest))
+    {
+        done += more;
     }
+    Ok(done)
 }
 
-pub unsafe fn transfer(
-    engine: &mut Handle,
+/// Does what can be done without waiting.
+fn attempt(
+    handle: &mut Handle,
+    (id, fd): (EndpointId, i32),
     direction: Direction,
-    id: EndpointId,
-    pieces: &[iovec],
-) -> isize {
-    let endpoint = &engine.world.descriptors.endpoints[id];
-    let (kind, fd) = (endpoint.kind, endpoint.fd);
-    let mut waiting = direction.waiting(fd, NEVER, false);
-    let number = if direction == Direction::In { libc::SYS_readv } else { libc::SYS_writev };
-    let attempt = |fd: i32, pieces: &[iovec]| {
-        let args = kernel::args!(fd, pieces.as_ptr(), pieces.len());
-        // SAFETY: each piece is as long as it states.
-        unsafe {
-            match kind {
-                // Other processes use these too, and must not find them non-blocking.
-                Kind::Pipe(_) | Kind::Terminal if would_block(fd, direction) => WOULD_BLOCK,
-                Kind::Pipe(_) | Kind::Terminal => syscall(number, &args),
-                _ => kernel::without_blocking(fd, number, &args),
-            }
-        }
-    };
-    let total = pieces.iter().fold(0, |total: usize, piece| total.saturating_add(piece.iov_len));
-    let result = using(engine, id, |engine| match (kind, direction) {
-        // A pipe that is ready has room for `PIPE_BUF` bytes, and a blocking write gives it all.
-        (Kind::Pipe(_) | Kind::Terminal, Direction::Out)
-            if total > PIPE_BUF && waiting.may_block(fd) =>
-        {
-            let mut done = 0;
-            while let Some(piece) = rest(pieces, done) {
-                let piece = [iovec { iov_len: piece.iov_len.min(PIPE_BUF), ..piece }];
-                match until_ready(engine, id, &mut waiting, |_, fd| attempt(fd, &piece)) {
-                    written @ 1.. => done += written as usize,
-                    failure if done == 0 => return failure,
-                    _ => break,
-                }
-            }
-            done as isize
-        }
-        (Kind::Timer(alarm), _) => {
-            match until_ready(engine, id, &mut waiting, |_, fd| attempt(fd, pieces)) {
-                // SAFETY: the kernel has just written eight bytes there.
-                8 => unsafe {
-                    crate::calls::untyped(timers::report_expiries(engine, alarm, pieces[0]))
-                },
-                failure => failure,
-            }
-        }
-        _ => until_ready(engine, id, &mut waiting, |_, fd| attempt(fd, pieces)),
-    });
-    // An eventfd carries wake-ups and no data, so a loop around one is as busy as any other.
-    if matches!(kind, Kind::EventFd(_)) && result > 0 {
-        engine.turn(Turn::Read);
-        return result;
+    buffers: Buffers,
+) -> Reply {
+    // Pipes have the flag since Linux 6.4. FIFOs and terminals lack it.
+    match buffers.transfer_at_once(direction, fd) {
+        Err(Failed(libc::EOPNOTSUPP | libc::ENOSYS)) => {}
+        reply => return reply,
     }
-    after_io(engine, result)
+    if handle.descriptors().outside_descriptor(id).is_none() && !handle.outside().has_children() {
+        return io::without_blocking(fd, || buffers.transfer(direction, fd));
+    }
+    // Other processes may use the open file too, and must not find it non-blocking.
+    let (event, wrong_mode) = match direction {
+        Direction::In => (libc::POLLIN, libc::O_WRONLY),
+        Direction::Out => (libc::POLLOUT, libc::O_RDONLY),
+    };
+    let is_ready = kernel::poll_one(fd, event, 0) != 0;
+    if is_ready && (direction == Direction::In || buffers.len() <= PIPE_BUF) {
+        return buffers.transfer(direction, fd);
+    }
+    let flags = kernel::status_flags(fd);
+    if flags & O_NONBLOCK != 0 || flags & O_ACCMODE == wrong_mode {
+        buffers.transfer(direction, fd)
+    } else if is_ready {
+        // A pipe that is ready has room for this much.
+        buffers.rest(0, PIPE_BUF).map_or(Ok(0), |part| part.transfer(direction, fd))
+    } else if direction == Direction::In && handle.descriptors().is_fifo(id) && io::is_at_end(fd) {
+        Ok(0)
+    } else {
+        WOULD_BLOCK
+    }
 }

@@ -1,18 +1,22 @@
 //! Waiting for several descriptors: poll(2) and select(2).
+//!
+//! Each `look` is the real call, with a timeout of nothing.
 
-use super::waiting::await_endpoint;
-use super::waiting::watch;
-use super::{give, given};
-use crate::calls::clocks::{from_timeval, to_timeval};
-use crate::calls::waiting::interrupted;
-use crate::calls::waiting::is_valid;
+use super::args::Array;
+use super::waiting::{await_endpoint, block_on, fail_to_watch};
+use crate::calls::Reply;
+use crate::calls::Stop::Failed;
+use crate::calls::args::{In, Out};
+use crate::calls::clocks::{Timeval, from_timeval, to_timeval};
+use crate::calls::signals::under_mask;
+use crate::calls::waiting::{interrupted, is_valid};
 use crate::engine::Handle;
 use crate::engine::io::{EndpointId, READABLE, TROUBLE, WRITABLE};
+use crate::engine::running::give_skipped_time;
 use crate::event::{Wait, Waker};
 use crate::heap::List;
-use crate::model::{Block, Key, MILLISECOND, NEVER, Stamp, Turn};
-use crate::sys::arch::Args;
-use crate::sys::kernel::{error, raw};
+use crate::model::{Block, Deadline, Key, MILLISECOND, NEVER, Stamp, Turn};
+use crate::sys::io;
 
 /// A timeout in milliseconds, where any negative number means none.
 #[inline(always)]
@@ -20,209 +24,179 @@ pub fn milliseconds(timeout: usize) -> u64 {
     if (timeout as i32) < 0 { NEVER } else { timeout as u32 as u64 * MILLISECOND }
 }
 
-/// Runs `wait` with the thread's signal mask replaced by the set at `mask`, if that is not null.
-/// A signal that ends the wait is handled before the old mask comes back.
-#[cfg_attr(not(debug_assertions), inline(always))]
-pub unsafe fn with_mask(
-    engine: &mut Handle,
-    mask: usize,
-    wait: impl FnOnce(&mut Handle) -> isize,
-) -> isize {
-    // SAFETY: a signal set starts with the kernel's 64 bits.
-    let Some(mask) = (unsafe { given::<u64>(mask) }) else { return wait(engine) };
-    let id = engine.model.current;
-    let old = engine.world.signals.threads[id].mask;
-    engine.signals().set_own_mask(mask);
-    let result = wait(engine);
-    if result == error(libc::EINTR) {
-        engine.world.signals.threads[id].saved_mask = Some(old);
-    } else {
-        engine.signals().set_own_mask(old);
-    }
-    result
-}
-
-/// Runs `wait` with a timeout that is given as a span, and writes back what is left, as the kernel
-/// does.
+/// Runs `wait` with a timeout that is given as a span, and leaves in its place what is left of it.
 pub fn with_timeout(
-    engine: &mut Handle,
+    handle: &mut Handle,
     timeout: &mut Option<Stamp>,
-    wait: impl FnOnce(&mut Handle, u64) -> isize,
-) -> isize {
+    wait: impl FnOnce(&mut Handle, u64) -> Reply,
+) -> Reply {
     match timeout {
-        None => wait(engine, NEVER),
-        Some(timeout) if !is_valid(*timeout) => error(libc::EINVAL),
+        None => wait(handle, NEVER),
+        Some(timeout) if !is_valid(*timeout) => Err(Failed(libc::EINVAL)),
         Some(timeout) => {
-            let deadline = engine.deadline_in(timeout.span());
-            let result = wait(engine, timeout.span());
-            *timeout = engine.model.time.left(deadline).min(*timeout);
-            result
+            let deadline = handle.deadline_in(timeout.span());
+            let reply = wait(handle, timeout.span());
+            *timeout = handle.model().time.left(deadline).min(*timeout);
+            reply
         }
     }
 }
 
-/// Blocks until `look`, which asks the kernel without waiting, finds something. `members` gives
-/// each descriptor with the events wanted of it.
+/// [`with_timeout`] for the program's `timespec`, to which the kernel writes what is left.
+pub fn timed(
+    handle: &mut Handle,
+    timeout: In<Stamp>,
+    left: Out<Stamp>,
+    wait: impl FnOnce(&mut Handle, u64) -> Reply,
+) -> Reply {
+    let mut timeout = timeout.get();
+    let reply = with_timeout(handle, &mut timeout, wait);
+    left.put(timeout.unwrap_or_default());
+    reply
+}
+
+/// As [`timed`], for the `timeval` of `select`, whose microseconds may exceed a second.
+pub fn timed_coarsely(
+    handle: &mut Handle,
+    timeout: In<Timeval>,
+    left: Out<Timeval>,
+    wait: impl FnOnce(&mut Handle, u64) -> Reply,
+) -> Reply {
+    let carry = |[seconds, micros]: Timeval| {
+        [seconds.saturating_add(micros / 1_000_000), micros % 1_000_000]
+    };
+    let mut timeout = timeout.get().map(carry).map(from_timeval);
+    let reply = with_timeout(handle, &mut timeout, wait);
+    left.put(to_timeval(timeout.unwrap_or_default()));
+    reply
+}
+
+/// Blocks until `look` finds something. `members` gives each descriptor with the events wanted of it.
 fn await_any(
-    engine: &mut Handle,
+    handle: &mut Handle,
     timeout: u64,
     members: impl Iterator<Item = (i32, u32)>,
-    mut look: impl FnMut() -> isize,
-) -> isize {
-    engine.world.descriptors.touch();
-    let mut found = look();
-    if found != 0 {
-        engine.turn(Turn::Poll);
-        return found;
+    look: impl Fn() -> Reply,
+) -> Reply {
+    let look = |handle: &mut Handle| loop {
+        handle.descriptors().look_again();
+        // Even a call that does not wait fails if a signal comes during it.
+        match look() {
+            Err(Failed(libc::EINTR)) => {}
+            reply => return reply,
+        }
+    };
+    let mut found = look(handle)?;
+    if found != 0 && !handle.descriptors().has_outside() {
+        handle.turn(Turn::Poll);
+        return Ok(found);
     }
     let members: List<(EndpointId, u32)> =
-        members.filter_map(|(fd, events)| Some((engine.endpoint(fd)?, events))).collect();
-    if timeout == 0 {
-        // To ask for no events, as std does at start-up, is only to check that a descriptor is open.
-        let wanted = members.iter().filter(|&&(_, events)| events != TROUBLE);
-        wanted.for_each(|&(id, _)| engine.world.descriptors.note_poll(id));
-        engine.turn(Turn::Poll);
-        return 0;
-    }
-    let deadline = engine.deadline_in(timeout);
-    let is_crowd = u32::from(members.len() > 1);
-    for &(id, _) in members.iter() {
-        watch(engine, id);
-        engine.world.descriptors.retain(id);
-        engine.world.descriptors.endpoints[id].pollers += is_crowd;
-    }
-    engine.world.descriptors.waiting += is_crowd;
-    while found == 0 {
-        let waker = match *members {
-            [] => engine.block(&Block::new(
-                if timeout == NEVER { Wait::Signal } else { Wait::Sleep },
-                Key::NONE,
-                deadline,
-            )),
-            [(id, events)] => await_endpoint(engine, id, Wait::Poll, events, deadline),
-            _ => engine.block(&Block::new(Wait::Poll, Key::POLLERS, deadline)),
-        };
-        engine.world.descriptors.touch();
-        found = look();
-        match waker {
-            Some(Waker::Signal) if found == 0 => {
-                found = crate::calls::untyped(interrupted(engine, false))
+        members.filter_map(|(fd, events)| Some((handle.endpoint(fd)?, events))).collect();
+    members.iter().for_each(|&(id, _)| handle.descriptors().retain(id));
+    let wait = || {
+        match give_skipped_time(handle, &members, Wait::Poll) {
+            Some(Waker::Signal) if found == 0 => return interrupted(handle, false),
+            Some(_) => found = look(handle)?,
+            None => {}
+        }
+        if found != 0 || timeout == 0 {
+            // To ask for no events, as std does at start-up, is only to check that a descriptor is open.
+            let wanted = members.iter().filter(|&&(_, events)| found == 0 && events != TROUBLE);
+            wanted.for_each(|&(id, _)| handle.descriptors().note_poll(id));
+            handle.turn(Turn::Poll);
+            return Ok(found);
+        }
+        let deadline = handle.deadline_in(timeout);
+        loop {
+            let waker = await_members(handle, &members, deadline);
+            match (look(handle)?, waker) {
+                (0, Some(Waker::Signal)) => return interrupted(handle, false),
+                (0, Some(Waker::Deadline)) => return Ok(0),
+                (0, _) => {}
+                (found, _) => return Ok(found),
             }
-            Some(Waker::Deadline) => break,
-            _ => {}
         }
-    }
-    engine.world.descriptors.waiting -= is_crowd;
-    for &(id, _) in members.iter() {
-        engine.world.descriptors.endpoints[id].pollers -= is_crowd;
-        engine.world.descriptors.release(id);
-    }
-    found
+    };
+    let reply = { wait }();
+    members.iter().for_each(|&(id, _)| handle.descriptors().release(id));
+    reply
 }
 
-pub unsafe fn poll(
-    engine: &mut Handle,
-    &[entries, count, ..]: &Args,
-    timeout: u64,
-    mask: usize,
-) -> isize {
-    let members = (0..count as u32 as usize).map(|index| {
-        // SAFETY: the kernel has read the entries by the time that this runs.
-        let entry = unsafe { *(entries as *const libc::pollfd).add(index) };
-        let wants_room = entry.events & (libc::POLLOUT | libc::POLLWRNORM | libc::POLLWRBAND) != 0;
-        match entry.events {
-            0 => (entry.fd, TROUBLE),
-            _ => (entry.fd, if wants_room { READABLE | WRITABLE } else { READABLE }),
+fn await_members(
+    handle: &mut Handle,
+    members: &[(EndpointId, u32)],
+    deadline: Deadline,
+) -> Option<Waker> {
+    match *members {
+        [] => {
+            let wait = if deadline.at == NEVER { Wait::Signal } else { Wait::Sleep };
+            handle.block(&Block::new(wait, Key::NONE, deadline))
         }
+        [(id, events)] => await_endpoint(handle, id, block_on(id, Wait::Poll, events, deadline)),
+        _ => {
+            for &(id, _) in members {
+                if !handle.descriptors().start_waiting(id, false) {
+                    fail_to_watch(handle);
+                }
+            }
+            let waker = handle.block(&Block::new(Wait::Poll, Key::POLLERS, deadline));
+            members.iter().for_each(|&(id, _)| handle.descriptors().stop_waiting(id, false));
+            waker
+        }
+    }
+}
+
+pub fn poll(
+    handle: &mut Handle,
+    entries: Array<libc::pollfd>,
+    timeout: u64,
+    mask: Option<u64>,
+    look: impl Fn() -> Reply,
+) -> Reply {
+    const OUTPUT: i16 = libc::POLLOUT | libc::POLLWRNORM | libc::POLLWRBAND;
+    let members = entries.iter().map(|entry| match entry.events {
+        0 => (entry.fd, TROUBLE),
+        events => (entry.fd, if events & OUTPUT != 0 { READABLE | WRITABLE } else { READABLE }),
     });
-    // SAFETY: the caller's promise.
-    unsafe {
-        let look =
-            || retry(|| raw!(SYS_ppoll, entries, count, &mut Stamp::default() as *mut Stamp));
-        with_mask(engine, mask, |engine| await_any(engine, timeout, members, look))
+    under_mask(handle, mask, |handle| await_any(handle, timeout, members, look))
+}
+
+/// How many bits of its sets a `select` of `count` descriptors uses. The kernel stops at the end of the
+/// table of descriptors, so a program may give a count that is larger than its sets.
+pub fn bits_in_use(count: usize) -> usize {
+    // The size of the table is a power of two.
+    let mut size = libc::FD_SETSIZE;
+    while size < count && io::is_in_table(size) {
+        size *= 2;
     }
+    size.min(count)
 }
 
-/// Even a call that does not wait fails if one of synctest's own signals happens to be pending.
-fn retry(mut look: impl FnMut() -> isize) -> isize {
-    std::iter::repeat_with(&mut look).find(|&result| result != error(libc::EINTR)).unwrap_or(0)
-}
-
-pub unsafe fn ppoll(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise; the third argument is null or a `timespec`.
-    unsafe {
-        let mut timeout = given(args[2]);
-        let result = with_timeout(engine, &mut timeout, |engine, timeout| {
-            poll(engine, args, timeout, args[3])
-        });
-        give(args[2], timeout.unwrap_or_default());
-        result
-    }
-}
-
-unsafe fn select_sets(
-    engine: &mut Handle,
-    &[count, read, write, except, ..]: &Args,
+pub fn select(
+    handle: &mut Handle,
+    count: usize,
+    sets: [Array<u64>; 3],
     timeout: u64,
-    mask: usize,
-) -> isize {
-    let Ok(count) = usize::try_from(count as i32) else { return error(libc::EINVAL) };
-    let sets = [read, write, except].map(|set| set as *mut u64);
-    let words = count.div_ceil(64);
-    // SAFETY: the caller's promise; each set is null or has `words` words.
-    unsafe {
-        let wanted = sets.map(|set| {
-            (0..words)
-                .map(|word| if set.is_null() { 0 } else { *set.add(word) })
-                .collect::<List<u64>>()
-        });
-        let restore = || {
-            sets.iter()
-                .zip(&wanted)
-                .filter(|(set, _)| !set.is_null())
-                .for_each(|(set, wanted)| set.copy_from(wanted.as_ptr(), words))
-        };
-        let has = |set: usize, fd: usize| wanted[set][(fd / 64) as u32] >> (fd % 64) & 1 != 0;
-        let members = (0..count).filter(|&fd| has(0, fd) || has(1, fd) || has(2, fd));
-        let members =
-            members.map(|fd| (fd as i32, if has(1, fd) { READABLE | WRITABLE } else { READABLE }));
-        let look = || {
-            retry(|| {
-                restore();
-                raw!(SYS_pselect6, count, read, write, except, &mut Stamp::default() as *mut Stamp)
-            })
-        };
-        let result = with_mask(engine, mask, |engine| await_any(engine, timeout, members, look));
-        if result < 0 {
-            restore();
+    mask: Option<u64>,
+    look: impl Fn() -> Reply,
+) -> Reply {
+    let wanted = sets.map(|set| set.iter().collect::<List<u64>>());
+    let restore = || {
+        for (set, wanted) in sets.iter().zip(&wanted) {
+            wanted.iter().enumerate().for_each(|(index, &word)| set.set(index, word));
         }
-        result
-    }
-}
-
-pub unsafe fn select(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise; the fifth argument is null or a `timeval`.
-    unsafe {
-        let carry = |[seconds, micros]: [i64; 2]| {
-            [seconds.saturating_add(micros / 1_000_000), micros % 1_000_000]
-        };
-        let mut timeout = given(args[4]).map(carry).map(from_timeval);
-        let result = with_timeout(engine, &mut timeout, |engine, timeout| {
-            select_sets(engine, args, timeout, 0)
-        });
-        give(args[4], to_timeval(timeout.unwrap_or_default()));
-        result
-    }
-}
-
-pub unsafe fn pselect(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise; the last two are null, or a `timespec` and a pointer to a mask.
-    unsafe {
-        let (mut timeout, mask) = (given(args[4]), given(args[5]).unwrap_or(0));
-        let result = with_timeout(engine, &mut timeout, |engine, timeout| {
-            select_sets(engine, args, timeout, mask)
-        });
-        give(args[4], timeout.unwrap_or_default());
-        result
-    }
+    };
+    let has = |set: usize, fd: usize| {
+        wanted[set].get(fd / 64).is_some_and(|word| word >> (fd % 64) & 1 != 0)
+    };
+    let members = (0..count).filter(|&fd| has(0, fd) || has(1, fd) || has(2, fd));
+    let members =
+        members.map(|fd| (fd as i32, if has(1, fd) { READABLE | WRITABLE } else { READABLE }));
+    let look = || {
+        restore();
+        look()
+    };
+    under_mask(handle, mask, |handle| await_any(handle, timeout, members, look))
+        .inspect_err(|_| restore())
 }

@@ -1,203 +1,171 @@
-//! Making and joining sockets: socket(2), connect(2), accept(2), socket(7).
+//! Setting sockets up and joining them: connect(2), accept(2), socket(7).
+//!
+//! Each `call` is the real one, and takes the descriptor.
 
-use super::waiting::after_io;
-use super::waiting::until_ready;
-use super::waiting::using;
-use super::waiting::{WOULD_BLOCK, Waiting};
-use super::{FORWARD, give, given};
+use super::args::{Array, Name};
+use super::waiting::{WOULD_BLOCK, Waiting, after_io, until_ready, using};
+use crate::calls::Stop::{Failed, Forward};
+use crate::calls::args::{Call, In, Out};
 use crate::calls::waiting::interrupted;
+use crate::calls::{Reply, Stop};
 use crate::engine::Handle;
-use crate::engine::io::{EndpointId, Kind, Protocol, READABLE, Socket, WRITABLE};
+use crate::engine::io::{Direction, EndpointId, Protocol};
 use crate::engine::running::holding;
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Key, NEVER};
-use crate::sys::arch::{Args, syscall};
-use crate::sys::kernel::{self, error};
-use crate::sys::net::{self, Address};
+use crate::sys::{io, kernel, net};
 use libc::{EALREADY, EINPROGRESS, IPPROTO_TCP, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET, TCP_NODELAY};
 
-pub fn find(engine: &mut Handle, fd: usize) -> Option<(EndpointId, Socket)> {
-    let id = engine.endpoint(fd as i32)?;
-    let Kind::Socket(socket) = engine.world.descriptors.endpoints[id].kind else { return None };
-    Some((id, socket))
+/// From `asm-generic/socket.h`. On a 64-bit machine they take the same `timeval` as the old names.
+const SO_RCVTIMEO_NEW: i32 = 66;
+const SO_SNDTIMEO_NEW: i32 = 67;
+
+/// The endpoint of a socket. For any other descriptor, the kernel is to give its error.
+pub fn find(handle: &mut Handle, fd: i32) -> Result<EndpointId, Stop> {
+    match handle.endpoint(fd) {
+        Some(id) if matches!(handle.descriptors().socket_of(id), Some(_)) => Ok(id),
+        _ => Err(Forward),
+    }
 }
 
-pub unsafe fn create(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: takes no pointers.
-    let fd = unsafe { syscall(libc::SYS_socket, args) };
-    if fd >= 0 {
-        engine
-            .world
-            .descriptors
-            .add_socket(fd as i32, Socket::new(args[0] as i32, args[1] as i32, args[2] as i32));
-    }
-    fd
+pub fn bind(handle: &mut Handle, fd: i32, call: impl Fn(i32) -> Reply) -> Reply {
+    let id = find(handle, fd)?;
+    call(handle.descriptors().real(id)).inspect(|_| handle.descriptors().note_bind(id))
 }
 
-pub unsafe fn create_pair(engine: &mut Handle, args: &Args) -> isize {
-    // SAFETY: the caller's promise.
-    let result = unsafe { syscall(libc::SYS_socketpair, args) };
-    if result == 0 {
-        let mut socket = Socket::new(args[0] as i32, args[1] as i32, args[2] as i32);
-        socket.is_pair = true;
-        // SAFETY: the kernel has just written both.
-        let [one, other] = unsafe { *(args[3] as *const [i32; 2]) }
-            .map(|fd| engine.world.descriptors.add_socket(fd, socket));
-        engine.world.descriptors.pair(one, other);
-    }
-    result
+pub fn listen(handle: &mut Handle, fd: i32, call: impl Fn(i32) -> Reply) -> Reply {
+    let id = find(handle, fd)?;
+    call(handle.descriptors().real(id)).inspect(|_| handle.descriptors().note_listen(id))
 }
 
-/// `bind`, `listen` and `shutdown`.
-pub unsafe fn configure(engine: &mut Handle, number: i64, args: &Args) -> isize {
-    let Some((id, socket)) = find(engine, args[0]) else { return FORWARD };
-    let descriptors = &mut engine.world.descriptors;
-    descriptors.touch();
-    // SAFETY: the caller's promise.
-    let result = unsafe { syscall(number, args) };
-    // The kernel does so even for a datagram socket that it calls not connected.
-    if number == libc::SYS_shutdown && matches!(args[1] as i32, libc::SHUT_RD | libc::SHUT_RDWR) {
-        descriptors.socket(id).is_shut = true;
-    }
-    match number {
-        _ if result != 0 => {}
-        libc::SYS_shutdown => descriptors.unsettle(id),
-        libc::SYS_bind if socket.is_stream => {}
-        _ => {
-            descriptors.note_bound(id);
-            descriptors.admit_held(id, descriptors.traffic.held.len());
+pub fn shut_down(handle: &mut Handle, fd: i32, how: i32, call: impl Fn(i32) -> Reply) -> Reply {
+    let id = find(handle, fd)?;
+    let reply = call(handle.descriptors().real(id));
+    handle.descriptors().note_shutdown(id, matches!(how, libc::SHUT_RD | libc::SHUT_RDWR));
+    reply
+}
+
+pub fn connect(handle: &mut Handle, fd: i32, name: Name, call: impl Fn(i32) -> Reply) -> Reply {
+    let id = find(handle, fd)?;
+    let timeout = handle.descriptors().timeout(id, Direction::Out);
+    let mut waiting = Waiting::new(Wait::Connect(fd), Direction::Out, timeout, false);
+    let attempt = |fd| io::without_blocking(fd, || call(fd));
+    let is_pending = |reply| matches!(reply, Err(Failed(EINPROGRESS | EALREADY)));
+    let is_unix =
+        handle.descriptors().socket_of(id).is_some_and(|socket| socket.protocol == Protocol::Unix);
+    let reply = using(handle, id, |handle| {
+        let mut first = attempt(handle.descriptors().real(id));
+        if first == WOULD_BLOCK && is_unix && waiting.may_block(handle, id) {
+            first = await_backlog(handle, (id, fd), name, attempt);
         }
-    }
-    result
-}
-
-pub unsafe fn connect(engine: &mut Handle, args: &Args) -> isize {
-    let &[fd, address, length, ..] = args;
-    let Some((id, socket)) = find(engine, fd) else { return FORWARD };
-    let fd = fd as i32;
-    let mut waiting = Waiting::new(Wait::Connect(fd), WRITABLE, socket.timeouts[1], false);
-    // SAFETY: the caller's promise.
-    let attempt = |fd| unsafe {
-        kernel::without_blocking(fd, libc::SYS_connect, &kernel::args!(fd, address, length))
-    };
-    let result = using(engine, id, |engine| {
-        engine.world.descriptors.touch();
-        let mut result = attempt(fd);
-        if result == WOULD_BLOCK && socket.protocol == Protocol::Unix && waiting.may_block(fd) {
-            // The backlog is full, and no readiness says when it no longer is.
-            // SAFETY: the kernel has read the address.
-            let is_own = engine
-                .world
-                .descriptors
-                .is_own_address(Protocol::Unix, &unsafe { Address::copy(address, length as u32) });
-            let block =
-                Block::new(Wait::Connect(fd), Key::NONE, engine.deadline_in(socket.timeouts[1]))
-                    .rechecked(true);
-            let waker = holding(engine, (!is_own).then_some(Hold::Socket(fd)), |engine| {
-                engine.block_until(&block, |engine| {
-                    engine.world.descriptors.touch();
-                    result = attempt(engine.world.descriptors.endpoints[id].fd);
-                    result != WOULD_BLOCK
-                })
-            });
-            if waker == Some(Waker::Signal) {
-                return crate::calls::untyped(interrupted(engine, socket.timeouts[1] == NEVER));
-            }
+        if let (Ok(_) | Err(Failed(EINPROGRESS)), Some(address)) = (first, name.get()) {
+            handle.descriptors().note_connect(id, &address, first.is_err());
         }
-        let is_new =
-            result == error(EINPROGRESS) || (result == 0 && socket.protocol != Protocol::Tcp);
-        // SAFETY: the kernel has read the address.
-        let target = is_new.then(|| unsafe { Address::copy(address, length as u32) });
-        if let Some(target) = target.filter(|target| target.family() != libc::AF_UNSPEC) {
-            engine.world.descriptors.note_connection(id, &target);
-            engine.world.descriptors.hold_if_dropped(id, &target);
-            engine.world.outside.heard |= engine.world.descriptors.endpoints[id].is_outside;
-        }
-        let is_pending = |result| result == error(EINPROGRESS) || result == error(EALREADY);
-        if !is_pending(result) || !waiting.may_block(fd) {
-            return result;
+        if !is_pending(first) || !waiting.may_block(handle, id) {
+            return first;
         }
         // Asked again, the kernel gives the outcome.
-        match until_ready(engine, id, &mut waiting, |_, fd| {
-            Some(attempt(fd)).filter(|&again| !is_pending(again)).unwrap_or(WOULD_BLOCK)
+        let again = |_: &mut Handle, fd| Some(attempt(fd)).filter(|&reply| !is_pending(reply));
+        match until_ready(handle, id, &mut waiting, |handle, fd| {
+            again(handle, fd).unwrap_or(WOULD_BLOCK)
         }) {
-            WOULD_BLOCK => result,
+            WOULD_BLOCK => first,
             outcome => outcome,
         }
     });
-    engine.offer_switch();
-    result
+    handle.offer_switch();
+    reply
 }
 
-pub unsafe fn accept(engine: &mut Handle, &[fd, address, length, flags, ..]: &Args) -> isize {
-    if flags as i32 & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) != 0 {
-        return FORWARD;
-    }
-    let Some((id, socket)) = find(engine, fd) else { return FORWARD };
-    let mut waiting = Waiting::new(Wait::Accept(fd as i32), READABLE, socket.timeouts[0], false);
-    let result = using(engine, id, |engine| {
-        let accepted = until_ready(engine, id, &mut waiting, |_, fd| {
-            let listens = || net::option(fd, SOL_SOCKET, libc::SO_ACCEPTCONN) != [0];
-            if kernel::poll_one(fd, libc::POLLIN, 0) == 0 && listens() {
-                return WOULD_BLOCK;
-            }
-            // SAFETY: the caller's promise.
-            unsafe { syscall(libc::SYS_accept4, &kernel::args!(fd, address, length, flags)) }
-        });
-        if accepted >= 0 {
-            let connection = engine.world.descriptors.add_accepted(accepted as i32, id);
-            engine.world.outside.heard |= engine.world.descriptors.endpoints[connection].is_outside;
-        }
-        accepted
+/// Waits for room in the backlog of a Unix listener. No readiness says when there is some.
+fn await_backlog(
+    handle: &mut Handle,
+    (id, fd): (EndpointId, i32),
+    name: Name,
+    attempt: impl Fn(i32) -> Reply,
+) -> Reply {
+    let is_own = name
+        .get()
+        .is_some_and(|address| handle.descriptors().is_own_address(Protocol::Unix, &address));
+    let (timeout, mut reply) = (handle.descriptors().timeout(id, Direction::Out), WOULD_BLOCK);
+    let block =
+        Block::new(Wait::Connect(fd), Key::NONE, handle.deadline_in(timeout)).rechecked(true);
+    let waker = holding(handle, (!is_own).then_some(Hold::Socket(fd)), |handle| {
+        handle.block_until(&block, |handle| {
+            reply = attempt(handle.descriptors().real(id));
+            reply != WOULD_BLOCK
+        })
     });
-    after_io(engine, result)
+    if waker == Some(Waker::Signal) { interrupted(handle, timeout == NEVER) } else { reply }
 }
 
-pub unsafe fn set_option(engine: &mut Handle, args: &Args) -> isize {
-    let &[fd, level, name, value, length, _] = args;
-    let Some((id, socket)) = find(engine, fd) else { return FORWARD };
-    let descriptors = &mut engine.world.descriptors;
-    // SAFETY: the value is as long as stated, and the kernel refuses one too short for its option.
-    unsafe {
-        match (level as i32, name as i32) {
-            (IPPROTO_TCP, TCP_NODELAY)
-                if socket.no_delay.is_some() && length as i32 >= 4 && value != 0 =>
-            {
-                descriptors.socket(id).no_delay = given::<i32>(value).map(|value| value != 0);
-                0
-            }
-            (SOL_SOCKET, name @ (SO_RCVTIMEO | SO_SNDTIMEO)) => {
-                let result = syscall(libc::SYS_setsockopt, args);
-                if result == 0 {
-                    let [seconds, micros] = given(value).unwrap_or_default();
-                    descriptors.socket(id).timeouts[usize::from(name == SO_SNDTIMEO)] =
-                        Socket::timeout(seconds, micros);
-                }
-                result
-            }
-            // A cork comes off, or a buffer grows.
-            _ => {
-                descriptors.touch();
-                descriptors.unsettle(id);
-                descriptors.note_room(id);
-                syscall(libc::SYS_setsockopt, args)
-            }
-        }
+pub fn accept(handle: &mut Handle, fd: i32, flags: i32, call: impl Fn(i32) -> Reply) -> Reply {
+    if flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) != 0 {
+        return Err(Forward);
     }
-}
-
-pub unsafe fn get_option(engine: &mut Handle, args: &Args) -> isize {
-    let &[fd, level, name, value, length, _] = args;
-    let is_no_delay = (level as i32, name as i32) == (IPPROTO_TCP, TCP_NODELAY);
-    let Some(no_delay) = is_no_delay.then(|| find(engine, fd)?.1.no_delay).flatten() else {
-        return FORWARD;
+    let id = find(handle, fd)?;
+    let timeout = handle.descriptors().timeout(id, Direction::In);
+    let mut waiting = Waiting::new(Wait::Accept(fd), Direction::In, timeout, false);
+    let attempt = |_: &mut Handle, fd| {
+        let listens = || net::option(fd, SOL_SOCKET, libc::SO_ACCEPTCONN) != [0];
+        if kernel::poll_one(fd, libc::POLLIN, 0) == 0 && listens() { WOULD_BLOCK } else { call(fd) }
     };
-    // SAFETY: the caller's promise. Every length above zero covers the low byte of the value.
-    unsafe {
-        let result = syscall(libc::SYS_getsockopt, args);
-        if result == 0 && given::<u32>(length) > Some(0) {
-            give(value, u8::from(no_delay));
-        }
-        result
+    let reply = using(handle, id, |handle| {
+        until_ready(handle, id, &mut waiting, attempt)
+            .inspect(|&accepted| handle.descriptors().add_accepted(accepted as i32, id))
+    });
+    after_io(handle, reply)
+}
+
+pub fn set_option(
+    handle: &mut Handle,
+    fd: i32,
+    option: [i32; 2],
+    value: Array<i32>,
+    call: impl Fn(i32) -> Reply,
+) -> Reply {
+    let id = find(handle, fd)?;
+    let mut descriptors = handle.descriptors();
+    if let ([IPPROTO_TCP, TCP_NODELAY], Some(is_on)) = (option, value.get(0))
+        && descriptors.hide_no_delay(id, is_on != 0)
+    {
+        return Ok(0);
     }
+    call(descriptors.real(id))?;
+    // The kernel refuses a value that is too short for its option.
+    let word = |index| value.get(index).unwrap_or(0);
+    let time = || [0, 2].map(|low| i64::from(word(low + 1)) << 32 | i64::from(word(low) as u32));
+    match option {
+        [SOL_SOCKET, SO_RCVTIMEO | SO_RCVTIMEO_NEW] => {
+            descriptors.set_timeout(id, Direction::In, time())
+        }
+        [SOL_SOCKET, SO_SNDTIMEO | SO_SNDTIMEO_NEW] => {
+            descriptors.set_timeout(id, Direction::Out, time())
+        }
+        [SOL_SOCKET, libc::SO_RCVLOWAT] => descriptors.set_low_water(id, word(0)),
+        _ => descriptors.note_option(id),
+    }
+    Ok(0)
+}
+
+/// Only `TCP_NODELAY` differs from the kernel's. Every length above zero covers its low byte.
+pub fn get_option(
+    handle: &mut Handle,
+    fd: i32,
+    option: [i32; 2],
+    value: Out<u8>,
+    length: In<u32>,
+    call: Call,
+) -> Reply {
+    if option != [IPPROTO_TCP, TCP_NODELAY] {
+        return Err(Forward);
+    }
+    let id = find(handle, fd)?;
+    let no_delay =
+        handle.descriptors().socket_of(id).and_then(|socket| socket.no_delay).ok_or(Forward)?;
+    call.make()?;
+    if length.get() > Some(0) {
+        value.put(no_delay.into());
+    }
+    Ok(0)
 }

@@ -1,105 +1,84 @@
-//! Moving data from one descriptor to another: splice(2), tee(2), sendfile(2) and their kin.
+//! Moving data from one descriptor to another: splice(2), tee(2), sendfile(2) and vmsplice(2).
 
-use super::transfer::Direction;
-use super::waiting::WOULD_BLOCK;
-use super::waiting::after_io;
-use super::waiting::until_ready;
-use super::waiting::using;
-use super::{FORWARD, files};
+use super::files;
+use super::transfer::{account, move_data};
+use super::waiting::{WOULD_BLOCK, Waiting, after_io, until_ready, using};
+use crate::calls::Reply;
+use crate::calls::Stop::{Failed, Forward};
 use crate::engine::Handle;
-use crate::engine::io::Kind;
-use crate::model::NEVER;
-use crate::sys::arch::Args;
-use crate::sys::kernel;
-use libc::{O_ACCMODE, O_NONBLOCK, POLLIN};
+use crate::engine::io::Direction;
+use crate::sys::{io, kernel};
 
-/// A blocking `sendfile` to a socket sends all that it was asked to.
-pub unsafe fn send_file(engine: &mut Handle, &[to, from, offset, count, ..]: &Args) -> isize {
-    let wants_all = super::sockets::find(engine, to).is_some()
-        && kernel::status_flags(to as i32) & O_NONBLOCK == 0;
-    let mut done = 0;
-    loop {
-        let args = kernel::args!(to, from, offset, count - done);
-        // SAFETY: the caller's promise.
-        match unsafe {
-            splice(engine, crate::calls::number::SYS_sendfile, &args, from as i32, to as i32)
-        } {
-            sent @ 1.. if wants_all && done + (sent as usize) < count => done += sent as usize,
-            sent @ 1.. => return done as isize + sent,
-            failure => return if done == 0 { failure } else { done as isize },
-        }
+/// A blocking `sendfile` to a socket sends all that it was asked to. `call` takes both descriptors and
+/// how much has been sent.
+pub fn send_file(
+    handle: &mut Handle,
+    [from, to]: [i32; 2],
+    count: usize,
+    call: impl Fn(i32, i32, usize) -> Reply,
+) -> Reply {
+    let wants_all =
+        super::sockets::find(handle, to).is_ok_and(|id| handle.descriptors().is_blocking(id));
+    let mut done = splice(handle, [from, to], false, |from, to| call(from, to, 0))?;
+    while wants_all
+        && (1..count).contains(&done)
+        && let Ok(more @ 1..) = splice(handle, [from, to], false, |from, to| call(from, to, done))
+    {
+        done += more;
     }
+    Ok(done)
 }
 
 /// `vmsplice`, which reads or writes as its pipe allows.
-pub unsafe fn splice_memory(engine: &mut Handle, &[fd, vector, count, flags, ..]: &Args) -> isize {
-    let Some(id) = engine.endpoint(fd as i32) else { return FORWARD };
-    let direction = if kernel::status_flags(fd as i32) & O_ACCMODE == libc::O_RDONLY {
-        Direction::In
-    } else {
-        Direction::Out
-    };
-    let mut waiting =
-        direction.waiting(fd as i32, NEVER, flags as u32 & libc::SPLICE_F_NONBLOCK != 0);
-    // SAFETY: the caller's promise.
-    let attempt = |_: &mut Handle, fd: i32| unsafe {
-        kernel::raw!(SYS_vmsplice, fd, vector, count, flags as u32 | libc::SPLICE_F_NONBLOCK)
-    };
-    let result = using(engine, id, |engine| until_ready(engine, id, &mut waiting, attempt));
-    after_io(engine, result)
+pub fn splice_memory(
+    handle: &mut Handle,
+    fd: i32,
+    is_impatient: bool,
+    call: impl Fn(i32) -> Reply,
+) -> Reply {
+    let id = handle.endpoint(fd).ok_or(Forward)?;
+    let only_reads = kernel::status_flags(fd) & libc::O_ACCMODE == libc::O_RDONLY;
+    let direction = if only_reads { Direction::In } else { Direction::Out };
+    let mut waiting = Waiting::to_move(handle, direction, (id, fd), is_impatient);
+    let reply = using(handle, id, |handle| move_data(handle, id, &mut waiting, |_, fd| call(fd)));
+    after_io(handle, reply)
 }
 
-/// `splice`, `tee` and `copy_file_range`, any of which may move less than it was asked to.
-pub unsafe fn splice(engine: &mut Handle, number: i64, args: &Args, from: i32, to: i32) -> isize {
-    let (Some(source), Some(sink)) = (engine.endpoint(from), engine.endpoint(to)) else {
-        return FORWARD;
-    };
-    let kind = |engine: &Handle, id| engine.world.descriptors.endpoints[id].kind;
-    let is_file = |engine: &Handle, id| matches!(kind(engine, id), Kind::File(_) | Kind::Entropy);
-    if is_file(engine, source) && is_file(engine, sink) {
-        return files::change(engine, to);
+/// `splice` and `tee`, which may move less than they were asked to. `call` takes both descriptors.
+pub fn splice(
+    handle: &mut Handle,
+    [from, to]: [i32; 2],
+    is_impatient: bool,
+    call: impl Fn(i32, i32) -> Reply,
+) -> Reply {
+    let (source, sink) = handle.endpoint(from).zip(handle.endpoint(to)).ok_or(Forward)?;
+    if handle.descriptors().is_file(source) && handle.descriptors().is_file(sink) {
+        return files::change(handle, to);
     }
-    let mut args = *args;
-    let flags = match number {
-        libc::SYS_splice => &mut args[5],
-        libc::SYS_tee => &mut args[3],
-        _ => &mut 0,
+    let mut reading = Waiting::to_move(handle, Direction::In, (source, from), is_impatient);
+    let mut writing = Waiting::to_move(handle, Direction::Out, (sink, to), is_impatient);
+    let has_data = |handle: &mut Handle, fd| {
+        let is_ready = kernel::poll_one(fd, libc::POLLIN, 0) != 0
+            || (handle.descriptors().is_fifo(source) && io::is_at_end(fd));
+        if is_ready { Ok(0) } else { WOULD_BLOCK }
     };
-    let is_impatient = *flags as u32 & libc::SPLICE_F_NONBLOCK != 0;
-    *flags |= libc::SPLICE_F_NONBLOCK as usize;
-    let waiting = |engine: &Handle, id, fd, direction: Direction| {
-        let timeout = if let Kind::Socket(socket) = kind(engine, id) {
-            socket.timeouts[direction as usize]
-        } else {
-            NEVER
+    let attempt = |handle: &mut Handle, _| {
+        match until_ready(handle, source, &mut reading, has_data) {
+            // It is the source that is not ready, so there is no use in waiting for the sink.
+            Err(Failed(libc::EAGAIN)) => return Err(Forward),
+            reply => reply?,
         };
-        direction.waiting(fd, timeout, is_impatient)
+        // Either descriptor may have been closed during that wait.
+        let [from, to] = [source, sink].map(|id| handle.descriptors().real(id));
+        let reply = io::without_blocking(to, || call(from, to));
+        account(handle, source, Direction::In, &reply);
+        reply
     };
-    let (mut reading, mut writing) =
-        (waiting(engine, source, from, Direction::In), waiting(engine, sink, to, Direction::Out));
-    let is_ready = |fd, event| if kernel::poll_one(fd, event, 0) == 0 { WOULD_BLOCK } else { 0 };
-    let result = using(engine, source, |engine| {
-        using(engine, sink, |engine| {
-            until_ready(engine, sink, &mut writing, |engine, to| {
-                match until_ready(engine, source, &mut reading, |_, from| is_ready(from, POLLIN)) {
-                    // SAFETY: the caller's promise.
-                    0 => unsafe {
-                        let result = kernel::without_blocking(to, number, &args);
-                        if matches!(kind(engine, sink), Kind::Socket(_)) {
-                            engine.world.descriptors.unsettle(sink);
-                        }
-                        if matches!(kind(engine, source), Kind::Socket(_)) {
-                            engine.world.descriptors.note_room(source);
-                        }
-                        result
-                    },
-                    // It is the source that is not ready, so there is no use in waiting for the sink.
-                    WOULD_BLOCK => FORWARD,
-                    failure => failure,
-                }
-            })
-        })
+    let reply = using(handle, source, |handle| {
+        using(handle, sink, |handle| move_data(handle, sink, &mut writing, attempt))
     });
-    files::change(engine, to);
-    after_io(engine, if result == FORWARD { WOULD_BLOCK } else { result })
+    if reply.is_ok() {
+        files::note_change(handle, to);
+    }
+    after_io(handle, if reply == Err(Forward) { WOULD_BLOCK } else { reply })
 }

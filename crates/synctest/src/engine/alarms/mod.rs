@@ -9,7 +9,7 @@ mod ringing;
 pub use alarm::{Base, Bell, Callback, Notification};
 
 use super::cpu_clocks::{CpuClock, CpuClocks};
-use super::io::{Descriptors, Kind};
+use super::io::Descriptors;
 use super::signals::Signals;
 use crate::event::Waker;
 use crate::heap::Slab;
@@ -88,7 +88,7 @@ impl AlarmsPart<'_> {
     /// Takes charge of a new timerfd.
     pub fn add_descriptor(&mut self, fd: i32, scale: Scale) {
         let id = self.add(Bell::Sleeper, Base::Virtual(scale));
-        self.state.all[id].bell = Bell::Descriptor(self.descriptors.add(fd, Kind::Timer(id)));
+        self.state.all[id].bell = Bell::Descriptor(self.descriptors.add_timer(fd, id));
         self.state.has_descriptors = true;
     }
 
@@ -161,9 +161,8 @@ impl AlarmsPart<'_> {
             ..Alarm::new(bell, base)
         };
         if let Bell::Descriptor(endpoint) = bell {
-            timers::set_descriptor(self.descriptors.endpoints[endpoint].fd, Setting::default());
+            timers::set_descriptor(self.descriptors.real(endpoint), Setting::default());
         }
-        self.descriptors.touch();
         if deadline.at <= now {
             self.model.set_alarm(id, Deadline::NONE);
             self.ring(id);
@@ -251,7 +250,7 @@ impl AlarmsPart<'_> {
                 if expiries != 0 {
                     setting.value = Stamp::from_nanos(1);
                 }
-                timers::set_descriptor(self.descriptors.endpoints[endpoint].fd, setting);
+                timers::set_descriptor(self.descriptors.real(endpoint), setting);
             }
         }
     }

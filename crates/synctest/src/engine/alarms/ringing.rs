@@ -36,7 +36,7 @@ impl AlarmsPart<'_> {
 
     /// Removes the alarms of timerfds that have been closed.
     pub(super) fn drop_orphans(&mut self) {
-        while let Some(id) = self.descriptors.orphaned_alarms.pop() {
+        while let Some(id) = self.descriptors.take_orphaned_alarm() {
             self.remove(id);
         }
     }
@@ -47,8 +47,7 @@ impl AlarmsPart<'_> {
         match self.state.all[id].bell {
             // It waits for its next deadline only once the program has read it.
             Bell::Descriptor(endpoint) => {
-                timers::expire_descriptor(self.descriptors.endpoints[endpoint].fd);
-                return self.descriptors.touch();
+                return timers::expire_descriptor(self.descriptors.real(endpoint));
             }
             Bell::Interval => self.send(None, libc::SIGALRM, libc::SI_KERNEL, 0),
             Bell::Sleeper => _ = self.model.wake(Key::alarm(id), !0, 1, Waker::Deadline),
@@ -72,7 +71,7 @@ impl AlarmsPart<'_> {
 
     fn send(&mut self, target: Option<Id>, signal: i32, code: i32, value: usize) {
         self.signals.post(self.model, target, signal_info(signal, code, value));
-        self.descriptors.touch();
+        self.descriptors.look_again();
     }
 
     /// The calendar has been stepped forward by `step`.

@@ -40,7 +40,7 @@ impl World {
         self.signals.restart();
         self.cpu_clocks.restart();
         self.outside.restart(config, is_shared);
-        self.descriptors.sees_all_writes = self.carrier.traps_calls();
+        self.descriptors.restart(self.carrier.traps_calls());
         self.is_live = true;
     }
 
@@ -116,20 +116,18 @@ impl Surroundings for World {
         if self.carrier.inbox.has_mail() {
             self.carrier.inbox.deliver(model, &mut self.outside.sharing.claims);
         }
-        if self.descriptors.waiting != 0 {
-            self.outside.heard |= self.descriptors.collect(model);
+        if self.descriptors.has_waiters() {
+            self.descriptors.collect(model);
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_its_way(&mut self, model: &mut Model) -> Option<Hold> {
-        if !self.descriptors.traffic.streams.is_empty() {
-            self.descriptors.unsettle_streams(self.carrier.progress() + model.jumps);
-        }
-        if self.descriptors.traffic.is_unsettled() {
-            self.outside.is_stale = true;
-            if !self.descriptors.settle() {
-                return Some(Hold::Traffic);
+        if self.descriptors.may_have_traffic() {
+            let (progress, is_stale) =
+                (self.carrier.progress() + model.jumps, &mut self.outside.is_stale);
+            if let Some(hold) = self.descriptors.on_its_way(model, progress, is_stale) {
+                return Some(hold);
             }
         }
         self.outside.sharing.on_its_way()
@@ -138,14 +136,12 @@ impl Surroundings for World {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn outside(&mut self, model: &mut Model) -> Option<Hold> {
         let Some(hold) = self.any_outside() else {
-            if self.files.has_changes {
-                self.files.mark(model);
-            }
+            self.files.mark(model);
             return None;
         };
-        self.files.has_changes = true;
-        self.descriptors.touch();
-        (!self.outside.is_out_of_patience()).then_some(hold)
+        self.files.note_outside();
+        self.descriptors.look_again();
+        (!self.outside.is_out_of_patience(&self.descriptors)).then_some(hold)
     }
 
     #[inline(always)]
@@ -153,7 +149,7 @@ impl Surroundings for World {
         let is_stale = self.outside.is_stale;
         if is_stale {
             self.outside.is_stale = false;
-            self.descriptors.touch();
+            self.descriptors.look_again();
         }
         is_stale
     }

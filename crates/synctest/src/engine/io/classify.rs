@@ -1,20 +1,19 @@
 //! Finds out what a descriptor is, when the bubble did not see it being made.
 
-use super::descriptors::{Descriptors, EndpointId, Kind};
+use super::descriptors::{Descriptors, EndpointId};
 use super::files::Inode;
+use super::kind::Kind;
 use super::note_close;
 use crate::heap::List;
-use crate::sys::kernel::{self, raw};
+use crate::sys::{io, kernel};
 
 /// From the kernel's `devices.txt`.
 const MEMORY_DEVICES: u32 = 1;
 const RANDOM_DEVICES: [u32; 2] = [8, 9];
-
-fn is_terminal(fd: i32) -> bool {
-    let mut settings = [0_u8; 64];
-    // SAFETY: the buffer is larger than the kernel's `termios`.
-    unsafe { raw!(SYS_ioctl, fd, libc::TCGETS, &raw mut settings) == 0 }
-}
+/// From `linux/magic.h`.
+const ANON_INODE_FS_MAGIC: i64 = 0x0904_1934;
+const PID_FS_MAGIC: i64 = 0x5049_4446;
+const PIPEFS_MAGIC: i64 = 0x5049_5045;
 
 impl Descriptors {
     /// glibc opens and closes sockets of its own, as for a name lookup, without passing a symbol.
@@ -36,53 +35,63 @@ impl Descriptors {
     #[cold]
     pub fn classify(&mut self, fd: i32, has_children: impl FnOnce() -> bool) -> Option<EndpointId> {
         let status = kernel::stat(fd, c"").filter(|_| fd >= 0)?;
-        let (inode, device) = (Inode::of(&status), status.st_rdev);
-        let kind = match status.st_mode & libc::S_IFMT {
-            libc::S_IFSOCK => {
-                let id = self.add_unknown_socket(fd, has_children());
-                self.endpoints[id].found_as = Some(inode);
-                return Some(id);
-            }
-            libc::S_IFIFO => Kind::Pipe(inode),
-            libc::S_IFCHR if libc::major(device) == MEMORY_DEVICES => {
-                if RANDOM_DEVICES.contains(&libc::minor(device)) {
-                    Kind::Entropy
-                } else {
-                    Kind::File(None)
-                }
-            }
-            libc::S_IFCHR if is_terminal(fd) => Kind::Terminal,
-            libc::S_IFBLK => Kind::File(None),
-            // Newer kernels give anonymous inodes this type too, but no links to a folder or size.
-            libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK if !is_anonymous(fd, &status) => {
-                Kind::File(Some(inode))
-            }
-            _ => Kind::Other,
+        let id = match status.st_mode & libc::S_IFMT {
+            libc::S_IFSOCK => self.add_unknown_socket(fd, has_children()),
+            libc::S_IFIFO => self.add_unknown_pipe(fd, Inode::of(&status)),
+            _ => self.add(fd, kind_of(fd, &status)),
         };
-        let id = self.add(fd, kind);
-        if matches!(kind, Kind::File(_) | Kind::Entropy) {
-            return Some(id);
-        }
+        let endpoint = &mut self.endpoints[id];
+        endpoint.found_as = (!endpoint.kind.is_file()).then(|| Inode::of(&status));
+        endpoint.is_output = matches!(fd, libc::STDOUT_FILENO | libc::STDERR_FILENO);
+        Some(id)
+    }
+
+    /// A FIFO is the bubble's once it has both ends. A pipe from elsewhere never is, since whoever
+    /// made it may have both too.
+    fn add_unknown_pipe(&mut self, fd: i32, inode: Inode) -> EndpointId {
+        let name = (io::filesystem(fd) != PIPEFS_MAGIC).then_some(inode);
+        let id = self.add(fd, Kind::Pipe(name));
+        let mode = |fd| kernel::status_flags(fd) & libc::O_ACCMODE;
         let other_end = self.endpoints.iter().find(|(_, other)| {
-            other.peer.is_none()
-                && matches!(other.kind, Kind::Pipe(same) if same == inode)
-                && (kernel::status_flags(other.fd) ^ kernel::status_flags(fd)) & libc::O_ACCMODE
-                    != 0
+            other.peer.is_none() && other.kind.name() == Some(inode) && mode(other.fd) != mode(fd)
         });
         match other_end.map(|(peer, _)| peer) {
-            Some(peer) => self.pair(id, peer),
+            Some(peer) => {
+                self.pair(id, peer);
+                self.contact.forget_name(inode);
+            }
             None => self.set_outside(id, true),
         }
-        Some(id)
+        id
+    }
+
+    /// Adds a message queue that has just been opened. It is the bubble's if the bubble made it.
+    pub fn add_queue(&mut self, fd: i32, is_new: bool) {
+        let Some(inode) = kernel::stat(fd, c"").map(|status| Inode::of(&status)) else { return };
+        if is_new {
+            self.queues.push(inode);
+        }
+        let id = self.add(fd, Kind::Queue(inode));
+        self.set_outside(id, !self.queues.contains(&inode));
     }
 }
 
-fn is_anonymous(fd: i32, status: &libc::stat) -> bool {
-    const ANON_INODE_FS_MAGIC: i64 = 0x0904_1934;
-    const PID_FS_MAGIC: i64 = 0x5049_4446;
-    let mut filesystem = [0_i64; 16];
-    // SAFETY: the buffer is larger than a `statfs`, which starts with the type.
-    status.st_size == 0
-        && unsafe { raw!(SYS_fstatfs, fd, &raw mut filesystem) } == 0
-        && matches!(filesystem[0], ANON_INODE_FS_MAGIC | PID_FS_MAGIC)
+fn kind_of(fd: i32, status: &libc::stat) -> Kind {
+    let (major, minor) = (libc::major(status.st_rdev), libc::minor(status.st_rdev));
+    // Newer kernels give anonymous inodes the type of a regular file.
+    let is_anonymous =
+        || status.st_size == 0 && matches!(io::filesystem(fd), ANON_INODE_FS_MAGIC | PID_FS_MAGIC);
+    match status.st_mode & libc::S_IFMT {
+        libc::S_IFCHR if major == MEMORY_DEVICES && RANDOM_DEVICES.contains(&minor) => {
+            Kind::Entropy
+        }
+        libc::S_IFCHR if major == MEMORY_DEVICES => Kind::File(None),
+        libc::S_IFCHR if io::is_terminal(fd) => Kind::Terminal,
+        libc::S_IFBLK => Kind::File(None),
+        libc::S_IFREG | libc::S_IFDIR | libc::S_IFLNK if !is_anonymous() => {
+            Kind::File(Some(Inode::of(status)))
+        }
+        _ if io::filesystem(fd) == PID_FS_MAGIC => Kind::Process,
+        _ => Kind::Other,
+    }
 }

@@ -4,14 +4,15 @@
 //! epoll instance, and some do so for every timer. While no other I/O goes on, the write is only
 //! counted here and the event is made up. The count reaches the kernel before anything could look.
 
-use super::descriptors::{Descriptors, EndpointId, Kind, READABLE};
+use super::descriptors::{Descriptors, EndpointId, READABLE};
+use super::kind::Kind;
 use crate::engine::Part;
 use crate::event::Waker;
 use crate::model::{Key, Model};
-use crate::sys::kernel::raw;
+use crate::sys::io;
 
 #[derive(Clone, Copy)]
-pub struct Deferred {
+pub(super) struct Deferred {
     counter: EndpointId,
     epoll: EndpointId,
     count: u64,
@@ -20,19 +21,18 @@ pub struct Deferred {
 }
 
 impl Descriptors {
-    /// Returns false if the write must go to the kernel.
     #[inline(always)]
     fn defer(&mut self, model: &mut Model, counter: EndpointId, count: u64) -> bool {
         let endpoint = &self.endpoints[counter];
         let Kind::EventFd(Some(event)) = endpoint.kind else { return false };
-        if !self.sees_all_writes
+        if !self.watcher.sees_all_writes
             || count != 1
             || endpoint.epolls.len() != 1
             || endpoint.waiters + endpoint.pollers != 0
         {
             return false;
         }
-        let epoll = endpoint.epolls[0];
+        let (epoll, _) = endpoint.epolls[0];
         let instance = &self.endpoints[epoll];
         if instance.pollers != 0 || !instance.epolls.is_empty() {
             return false;
@@ -63,13 +63,13 @@ impl Descriptors {
         if let Some(Deferred { counter, count, .. }) =
             self.deferred.take().filter(|deferred| self.is_current(deferred.counter))
         {
-            // SAFETY: the count is the eight bytes that an eventfd takes.
-            unsafe { raw!(SYS_write, self.endpoints[counter].fd, &raw const count, 8) };
+            io::add_to_counter(self.endpoints[counter].fd, count);
         }
     }
 }
 
 impl Part<'_, Descriptors> {
+    /// Takes a write of `count` to an eventfd. Returns false if it must go to the kernel.
     #[inline(always)]
     pub fn defer(&mut self, counter: EndpointId, count: u64) -> bool {
         self.state.defer(self.model, counter, count)

@@ -5,11 +5,16 @@
 
 use super::deferred::Deferred;
 use super::files::Inode;
-use super::numbers::{closes, protected};
-use super::sockets::{Protocol, Socket, Sockets};
+use super::kernel_io::KernelIo;
+use super::kind::Kind;
+use super::numbers::{closes, epoll_changes, note_close, protected};
+use super::outside::Contact;
+use super::readiness::Watcher;
+use super::skipped::Skipped;
+use super::sockets::Sockets;
 use super::traffic::Traffic;
 use crate::heap::{List, Slab};
-use crate::sys::kernel::{self, raw};
+use crate::sys::{io, kernel};
 
 pub type EndpointId = u32;
 
@@ -17,28 +22,7 @@ pub const READABLE: u32 = (libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLRDHUP) as
 pub const WRITABLE: u32 = libc::EPOLLOUT as u32 | TROUBLE;
 pub const TROUBLE: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
 
-#[derive(Clone, Copy)]
-pub enum Kind {
-    /// Anything that never makes a caller wait. Regular files have their inode.
-    File(Option<Inode>),
-    /// `/dev/random` or `/dev/urandom`.
-    Entropy,
-    Pipe(Inode),
-    Terminal,
-    Socket(Socket),
-    Epoll,
-    /// With its registration, if that is edge triggered and its only one.
-    EventFd(Option<libc::epoll_event>),
-    /// A timerfd, and its alarm.
-    Timer(u32),
-    /// An inotify instance or a signalfd.
-    Listener,
-    /// A pidfd.
-    Process,
-    Other,
-}
-
-pub struct Endpoint {
+pub(super) struct Endpoint {
     pub kind: Kind,
     /// One of its descriptors.
     pub fd: i32,
@@ -48,17 +32,22 @@ pub struct Endpoint {
     /// Threads that wait on it alone, and among other descriptors.
     pub waiters: u32,
     pub pollers: u32,
-    /// The epoll instances that it is registered with.
-    pub epolls: List<EndpointId>,
-    pub(super) is_watched: bool,
+    /// The epoll instances that it is registered with, and under which descriptor.
+    pub epolls: List<(EndpointId, i32)>,
+    pub is_watched: bool,
     /// Whether something that is not the bubble's can make it ready.
     pub is_outside: bool,
-    /// When, in real time, it was last found not ready by a call that could not wait.
-    pub polled_at: Option<u64>,
+    /// Whether it is the standard output or error that the process was given.
+    pub is_output: bool,
+    /// When, in real time, it last sent a request to the outside that has had no answer.
+    pub asked_at: Option<u64>,
+    /// How much time the clock had skipped when the bubble began to expect something of it.
+    pub expected_since: Option<u64>,
     /// The other end of a pipe or connection, while the bubble has that open.
     pub peer: Option<EndpointId>,
-    pub has_file_lock: bool,
-    /// For a socket that the bubble did not see being made, what it was found to be.
+    /// Whether it has a file lock of each [`LockKind`](super::LockKind).
+    pub locks: [bool; 2],
+    /// If the bubble did not see it being made and it is no file, what it was found to be.
     pub found_as: Option<Inode>,
     /// The count of sharings when it was made.
     sharings: u32,
@@ -70,45 +59,43 @@ pub struct Endpoint {
 pub struct Descriptors {
     /// By descriptor: its endpoint, and its count of closes when that was found.
     table: List<Option<(EndpointId, u32)>>,
-    pub endpoints: Slab<Endpoint>,
+    pub(super) endpoints: Slab<Endpoint>,
     /// The endpoints that are outside and may yet become ready.
-    pub outside: List<EndpointId>,
-    pub sockets: Sockets,
-    pub traffic: Traffic,
+    pub(super) outside: List<EndpointId>,
+    /// Each descriptor of an epoll instance, with its count of changes from outside.
+    pub(super) epolls: List<(i32, u32)>,
+    /// The message queues that the bubble has made.
+    pub(super) queues: List<Inode>,
     /// The alarms of timerfds that have been closed.
-    pub orphaned_alarms: List<u32>,
-    pub(super) deferred: Option<Deferred>,
-    pub(super) hidden: List<i32>,
-    pub(super) watcher: Option<i32>,
-    /// How many threads wait on descriptors.
-    pub waiting: u32,
-    /// Counts the calls that may have made a descriptor ready.
-    pub changes: u64,
-    pub(super) looked_at: u64,
-    pub(super) skipped_looks: u32,
-    /// Whether only calls that the bubble sees can make a watched descriptor ready.
-    pub sees_all_writes: bool,
+    orphaned_alarms: List<u32>,
+    /// The bubble's own descriptors, which the program cannot close.
+    hidden: List<i32>,
     /// Counts the times that another process may have got copies of the open descriptors.
-    pub(super) sharings: u32,
-    /// Whether such a process may be alive. A pipe or Unix stream shows for itself, by hanging up.
-    pub may_have_sharers: bool,
-    /// Whether a descriptor may have been sent to a process that is no child.
-    pub has_passed_any: bool,
+    sharings: u32,
+    /// Whether a child that has such copies may be alive.
+    may_have_sharers: bool,
+    /// Whether a descriptor has been sent through a socket.
+    pub(super) has_passed_any: bool,
+    pub(super) watcher: Watcher,
+    pub(super) deferred: Option<Deferred>,
+    pub(super) sockets: Sockets,
+    pub(super) traffic: Traffic,
+    pub(super) contact: Contact,
+    pub(super) skipped: Skipped,
+    pub(super) kernel_io: KernelIo,
 }
 
 impl Descriptors {
     #[inline(always)]
     pub fn is_unused(&self) -> bool {
-        self.table.is_empty() && self.hidden.is_empty()
+        self.table.is_empty() && self.hidden.is_empty() && self.kernel_io.is_empty()
     }
 
-    /// Called before a call that looks at a descriptor or may make one ready.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn touch(&mut self) {
-        if !matches!(self.deferred, None) {
-            self.flush();
-        }
-        self.changes += 1;
+    /// The endpoint's descriptor, for a system call that looks at it or may make something ready.
+    #[inline(always)]
+    pub fn real(&mut self, id: EndpointId) -> i32 {
+        self.look_again();
+        self.endpoints[id].fd
     }
 
     /// The endpoint of a descriptor that the bubble has met, and that has not been closed since.
@@ -127,13 +114,9 @@ impl Descriptors {
         self.known(self.endpoints[id].fd) == Some(id)
     }
 
-    pub fn is_hidden(&self, fd: i32) -> bool {
-        !self.hidden.is_empty() && self.hidden.contains(&fd)
-    }
-
     /// Whether the program must be told that `fd` is not open.
     pub fn is_forbidden(&self, fd: i32) -> bool {
-        self.is_hidden(fd) || protected().any(|own| own == fd)
+        (!self.hidden.is_empty() && self.hidden.contains(&fd)) || protected().any(|own| own == fd)
     }
 
     /// One more than the highest descriptor that the bubble knows or hides.
@@ -142,8 +125,8 @@ impl Descriptors {
         own.map(|fd| (fd + 1) as u32).fold(self.table.len(), u32::max)
     }
 
+    /// Adds a descriptor that has just been made.
     pub fn add(&mut self, fd: i32, kind: Kind) -> EndpointId {
-        self.forget(fd);
         let id = self.endpoints.insert(Endpoint {
             kind,
             fd,
@@ -154,95 +137,134 @@ impl Descriptors {
             epolls: List::new(),
             is_watched: false,
             is_outside: false,
-            polled_at: None,
+            is_output: false,
+            asked_at: None,
+            expected_since: None,
             peer: None,
-            has_file_lock: false,
+            locks: [false; 2],
             found_as: None,
             sharings: self.sharings,
             empty_at: u64::MAX,
         });
-        self.alias(fd, id);
+        self.add_copy(fd, id);
+        self.set_outside(id, kind.starts_outside());
         id
     }
 
-    /// Makes `fd`, which the bubble has forgotten, another descriptor of this endpoint.
-    pub fn alias(&mut self, fd: i32, id: EndpointId) {
+    /// Adds both ends of a pipe or a pair of sockets.
+    pub fn add_pair(&mut self, ends: [i32; 2], mut kind: Kind) {
+        if let Kind::Socket(socket) = &mut kind {
+            socket.is_pair = true;
+        }
+        let [one, other] = ends.map(|fd| self.add(fd, kind));
+        self.pair(one, other);
+    }
+
+    /// `fd` has just been made as another descriptor of this endpoint.
+    pub fn add_copy(&mut self, fd: i32, id: EndpointId) {
+        self.forget(fd);
         while self.table.len() <= fd as u32 {
             self.table.push(None);
         }
         self.table[fd as u32] = Some((id, closes(fd)));
-        self.endpoints[id].descriptors += 1;
+        let endpoint = &mut self.endpoints[id];
+        endpoint.descriptors += 1;
+        if matches!(endpoint.kind, Kind::Epoll) {
+            self.epolls.push((fd, epoll_changes(fd)));
+        }
+        if fd <= libc::STDERR_FILENO && matches!(endpoint.kind, Kind::Socket(_)) {
+            self.note_stream(fd);
+        }
     }
 
-    pub fn pair(&mut self, one: EndpointId, other: EndpointId) {
+    pub fn add_timer(&mut self, fd: i32, alarm: u32) -> EndpointId {
+        self.add(fd, Kind::Timer(alarm))
+    }
+
+    /// The alarm of a timerfd.
+    pub fn alarm_of(&self, id: EndpointId) -> Option<u32> {
+        if let Kind::Timer(alarm) = self.endpoints[id].kind { Some(alarm) } else { None }
+    }
+
+    /// The alarm of a timerfd that has been closed.
+    pub fn take_orphaned_alarm(&mut self) -> Option<u32> {
+        self.orphaned_alarms.pop()
+    }
+
+    pub(super) fn pair(&mut self, one: EndpointId, other: EndpointId) {
         for (id, peer) in [(one, other), (other, one)] {
             self.endpoints[id].peer = Some(peer);
             self.set_outside(id, false);
         }
     }
 
-    /// Called before `fd` is closed, or once it is found to have been.
+    pub fn may_have_sharers(&self) -> bool {
+        self.may_have_sharers
+    }
+
+    /// Called before `fd` is closed or replaced, with whether a child that shares descriptors lives.
+    pub fn before_close(&mut self, fd: i32, has_sharers: bool) {
+        self.may_have_sharers = has_sharers;
+        self.forget(fd);
+        note_close(fd);
+    }
+
+    /// Drops what is known about `fd`, which is about to be closed or has been.
     pub fn forget(&mut self, fd: i32) {
-        self.touch();
+        self.look_again();
         let is_open = self.known(fd).is_some();
         let Some((id, _)) = self.table.get_mut(fd as usize).and_then(Option::take) else { return };
         let endpoint = &mut self.endpoints[id];
         endpoint.descriptors -= 1;
+        if matches!(endpoint.kind, Kind::Epoll) {
+            self.epolls.retain(|&(other, _)| other != fd);
+        }
         if endpoint.fd != fd {
             return;
         }
         let (descriptors, users) = (endpoint.descriptors, endpoint.users);
         let was_watched = self.unwatch(id);
         let has = |entry: &Option<(EndpointId, u32)>| entry.is_some_and(|(other, _)| other == id);
-        self.endpoints[id].fd = match () {
-            () if descriptors != 0 => self.table.iter().position(has).map_or(-1, |fd| fd as i32),
-            () if users != 0 => {
-                if is_open {
-                    self.hide_copy(fd)
-                } else {
-                    -1
-                }
-            }
-            () => return self.remove(id),
+        self.endpoints[id].fd = match (descriptors, users) {
+            (0, 0) => return self.remove(id),
+            (0, _) if is_open => self.hide_copy(fd),
+            _ => self.table.iter().position(has).map_or(-1, |fd| fd as i32),
         };
         if was_watched {
             self.watch(id);
         }
     }
 
-    /// Whether the kernel tells the other end at once when the last descriptor of this one closes.
-    fn hangs_up(&self, id: EndpointId) -> bool {
-        match self.endpoints[id].kind {
-            Kind::Socket(socket) => socket.is_stream && socket.protocol == Protocol::Unix,
-            _ => true,
-        }
+    /// From now on, another process may keep open what the bubble closes, and write to it.
+    pub fn share_with_strangers(&mut self) {
+        self.expect_unseen_writes();
+        (self.sharings, self.may_have_sharers) = (self.sharings + 1, true);
     }
 
-    /// Whether a child may keep the endpoint open once the bubble has closed it.
+    /// Whether another process may keep the endpoint open once the bubble has closed it. For one that
+    /// hangs up, the other end shows whether it does.
     pub(super) fn may_live_on(&self, id: EndpointId) -> bool {
-        self.endpoints[id].sharings != self.sharings
-            && (self.hangs_up(id) || self.may_have_sharers || self.has_passed_any)
+        let endpoint = &self.endpoints[id];
+        endpoint.sharings != self.sharings
+            && (endpoint.kind.hangs_up() || self.may_have_sharers || self.has_passed_any)
     }
 
     fn remove(&mut self, id: EndpointId) {
-        let (may_live_on, hangs_up) = (self.may_live_on(id), self.hangs_up(id));
+        let (may_live_on, kind) = (self.may_live_on(id), self.endpoints[id].kind);
         self.set_outside(id, false);
-        self.traffic.closing.retain(|&(other, _)| other != id);
-        match self.endpoints[id].kind {
+        self.traffic.forget(id);
+        match kind {
             Kind::Socket(_) => self.remove_socket(id),
             Kind::Timer(alarm) => self.orphaned_alarms.push(alarm),
-            Kind::Epoll => {
-                for &member in self.endpoints.indices().iter() {
-                    self.endpoints[member].epolls.retain(|&epoll| epoll != id);
-                }
-            }
+            Kind::Epoll => self.remove_epoll(id),
+            Kind::Ring | Kind::Other => self.kernel_io.remove_ring(id),
             _ => {}
         }
         if let Some(peer) = self.endpoints.remove(id).peer {
             self.endpoints[peer].peer = None;
             self.set_outside(peer, may_live_on);
-            if hangs_up && !may_live_on {
-                self.traffic.closing.push((peer, None));
+            if kind.hangs_up() && !may_live_on {
+                self.traffic.expect_hang_up(peer);
             }
         }
     }
@@ -258,30 +280,34 @@ impl Descriptors {
         let endpoint = &mut self.endpoints[id];
         endpoint.users -= 1;
         if endpoint.users == 0 && endpoint.descriptors == 0 {
-            let fd = endpoint.fd;
+            let fd = self.real(id);
             self.unwatch(id);
             self.remove(id);
             self.hidden.retain(|&other| other != fd);
             kernel::close(fd);
-            self.touch();
         }
     }
 
-    /// A copy of `fd` that the program cannot close.
+    /// A copy of `fd` that the program cannot close, or an error below zero.
     pub(super) fn hide_copy(&mut self, fd: i32) -> i32 {
-        // SAFETY: takes no pointers.
-        let copy = |first: i32| unsafe { raw!(SYS_fcntl, fd, libc::F_DUPFD_CLOEXEC, first) } as i32;
-        let copy =
-            Some(copy(kernel::FIRST_HIDDEN)).filter(|&copy| copy >= 0).unwrap_or_else(|| copy(0));
-        self.hidden.push(copy);
+        let copy = match io::duplicate(fd, kernel::FIRST_HIDDEN) {
+            ..0 => io::duplicate(fd, 0),
+            copy => copy,
+        };
+        if copy >= 0 {
+            self.hidden.push(copy);
+        }
         copy
     }
 
-    /// Moves a hidden descriptor out of the way of a program that wants its number.
+    /// Moves a hidden descriptor out of the way, if there is one at the number that the program wants.
     pub fn vacate(&mut self, fd: i32) {
+        if !self.hidden.contains(&fd) {
+            return;
+        }
         let moved = self.hide_copy(fd);
         self.hidden.retain(|&other| other != fd);
-        for own in [&mut self.watcher, &mut self.traffic.fence] {
+        for own in [&mut self.watcher.fd, &mut self.traffic.fence.fd] {
             *own = own.map(|own| if own == fd { moved } else { own });
         }
         let owner = self.endpoints.iter().find(|(_, endpoint)| endpoint.fd == fd).map(|(id, _)| id);
@@ -290,8 +316,9 @@ impl Descriptors {
         }
     }
 
+    /// Undoes what the bubble has done to descriptors that outlive it.
     pub fn hand_back(&mut self) {
-        self.touch();
+        self.look_again();
         for &id in self.endpoints.indices().iter() {
             if self.is_current(id) {
                 self.restore_options(id);

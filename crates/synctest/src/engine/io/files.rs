@@ -10,14 +10,18 @@ use crate::model::{Model, Scale, Stamp};
 use crate::sys::kernel;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Inode(pub u64, pub u64);
+pub struct Inode(u64, u64);
 
 impl Inode {
     pub fn of(status: &libc::stat) -> Self {
         Self(status.st_dev, status.st_ino)
     }
 
-    pub fn key(self) -> u64 {
+    pub fn of_extended(status: &libc::statx) -> Self {
+        Self(libc::makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino)
+    }
+
+    pub(super) fn key(self) -> u64 {
         self.0.rotate_left(40) ^ self.1
     }
 }
@@ -51,9 +55,9 @@ pub struct Files {
     marks: List<(Stamp, Stamp)>,
     records: Map<Record>,
     /// Whether files may have changed since the last mark.
-    pub has_changes: bool,
+    has_changes: bool,
     /// Whether stdio has a file open for writing, which it may change unseen at any time.
-    pub has_streams: bool,
+    has_streams: bool,
 }
 
 impl Files {
@@ -69,9 +73,30 @@ impl Files {
         self.has_changes = true;
     }
 
-    #[cold]
+    /// stdio is about to open a file for writing.
+    pub fn expect_stream(&mut self) {
+        self.expect_change();
+        self.has_streams = true;
+    }
+
+    /// Something outside the bubble is running, and may change the files that the bubble uses.
+    #[inline(always)]
+    pub fn note_outside(&mut self) {
+        self.has_changes = true;
+    }
+
+    /// Called before the calendar jumps or is stepped.
+    #[inline(always)]
     pub fn mark(&mut self, model: &Model) {
-        if !std::mem::replace(&mut self.has_changes, self.has_streams) || self.began.is_none() {
+        if self.has_changes {
+            self.add_mark(model);
+        }
+    }
+
+    #[cold]
+    fn add_mark(&mut self, model: &Model) {
+        self.has_changes = self.has_streams;
+        if self.began.is_none() {
             return;
         }
         let coarse = || kernel::read_clock(libc::CLOCK_REALTIME_COARSE);
@@ -104,8 +129,7 @@ impl Files {
         self.began.is_some()
     }
 
-    /// The virtual form of one of a file's times.
-    pub fn translate(&self, model: &Model, inode: Inode, field: Timestamp, time: Stamp) -> Stamp {
+    fn translate(&self, model: &Model, inode: Inode, field: Timestamp, time: Stamp) -> Stamp {
         if self.began.is_none_or(|began| time < began) {
             return time;
         }
@@ -133,5 +157,10 @@ impl Files {
 impl Part<'_, Files> {
     pub fn note_change(&mut self, inode: Inode, is_new: bool) {
         self.state.note_change(self.model, inode, is_new);
+    }
+
+    /// The virtual form of one of a file's times.
+    pub fn translate(&self, inode: Inode, field: Timestamp, time: Stamp) -> Stamp {
+        self.state.translate(self.model, inode, field, time)
     }
 }

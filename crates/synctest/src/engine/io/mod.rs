@@ -1,17 +1,27 @@
 //! The descriptors and files that a bubble uses.
 
 mod classify;
+mod datagrams;
 mod deferred;
 mod descriptors;
+mod epoll;
+mod fence;
 mod files;
+mod kernel_io;
+mod kind;
+mod locks;
 mod numbers;
 mod outside;
 mod readiness;
+mod skipped;
+mod socket_calls;
 mod sockets;
 mod traffic;
+mod transfers;
 
-pub use descriptors::{Descriptors, EndpointId, Kind, READABLE, TROUBLE, WRITABLE};
+pub use descriptors::{Descriptors, EndpointId, READABLE, TROUBLE, WRITABLE};
 pub use files::{Files, Inode, Timestamp};
-pub use numbers::{note_close, protect};
-pub use outside::POLL_HOLD;
-pub use sockets::{Protocol, Socket};
+pub use kind::{Direction, Kind, Protocol, Route, Socket};
+pub use locks::LockKind;
+pub use numbers::{note_close, note_epoll_change, protect};
+pub use skipped::Behind;

@@ -29,3 +29,16 @@ pub fn protect(fd: i32) {
 pub fn protected() -> impl Iterator<Item = i32> {
     PROTECTED.iter().map(|slot| slot.load(Relaxed))
 }
+
+/// How often a thread outside every bubble has changed the epoll instance with each number.
+static EPOLL_CHANGES: [AtomicU32; 1 << 12] = [const { AtomicU32::new(0) }; _];
+
+#[inline(always)]
+pub fn epoll_changes(fd: i32) -> u32 {
+    EPOLL_CHANGES[fd as usize % EPOLL_CHANGES.len()].load(Relaxed)
+}
+
+/// Tells every bubble that it no longer knows the members of this epoll instance.
+pub fn note_epoll_change(fd: i32) {
+    EPOLL_CHANGES[fd as usize % EPOLL_CHANGES.len()].fetch_add(1, Relaxed);
+}

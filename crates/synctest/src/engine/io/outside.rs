@@ -1,131 +1,160 @@
-//! Which descriptors hold the clock because their other end is not the bubble's.
+//! Which descriptors hold the clock because their other end is not the bubble's, and what has passed
+//! between the bubble and the outside.
 
-use super::descriptors::{Descriptors, EndpointId, Kind};
-use super::sockets::Protocol;
+use super::descriptors::{Descriptors, EndpointId};
+use super::files::Inode;
+use super::kind::Kind;
 use crate::event::Hold;
-use crate::model::SECOND;
+use crate::heap::List;
 use crate::sys::kernel;
+use crate::sys::net::Address;
 
-/// A program that polls an outside descriptor between sleeps is waiting for it too. Each poll
-/// holds the clock this long.
-pub const POLL_HOLD: u64 = SECOND;
 /// The kernel's limit on epoll instances inside each other.
 const DEEPEST_EPOLL: u32 = 5;
 
+/// Times are real.
+#[derive(Default)]
+pub(super) struct Contact {
+    last: u64,
+    /// The last request on a pipe or the like, whose answer comes on another descriptor.
+    asked_at: Option<u64>,
+    /// The outside FIFOs and queues that the bubble has sent to. The reader may answer on one of the
+    /// bubble's own, which it can open by name.
+    names: List<Inode>,
+}
+
+impl Contact {
+    pub fn renew(&mut self) -> u64 {
+        self.last = kernel::real_now();
+        self.last
+    }
+
+    /// That FIFO has turned out to have both ends in the bubble.
+    pub fn forget_name(&mut self, name: Inode) {
+        self.names.retain(|&other| other != name);
+    }
+}
+
 impl Descriptors {
-    pub fn set_outside(&mut self, id: EndpointId, is_outside: bool) {
-        if std::mem::replace(&mut self.endpoints[id].is_outside, is_outside) == is_outside {
+    pub(super) fn set_outside(&mut self, id: EndpointId, is_outside: bool) {
+        let endpoint = &mut self.endpoints[id];
+        if std::mem::replace(&mut endpoint.is_outside, is_outside) == is_outside {
             return;
         }
-        if is_outside {
-            self.outside.push(id);
+        if !is_outside {
+            return self.outside.retain(|&other| other != id);
+        }
+        self.outside.push(id);
+        if !endpoint.epolls.is_empty() || endpoint.is_watched {
+            self.expect_unseen_writes();
+        }
+    }
+
+    /// Something outside may act on this endpoint, and so on its other end.
+    pub(super) fn expose(&mut self, id: EndpointId) {
+        for id in self.endpoints[id].peer.into_iter().chain([id]) {
+            self.set_outside(id, !self.endpoints[id].kind.is_file());
+        }
+    }
+
+    /// The bubble has sent something to the outside on this endpoint, or has started to connect it.
+    pub(super) fn note_request(&mut self, id: EndpointId, skipped: u64) {
+        let endpoint = &mut self.endpoints[id];
+        let now = Some(self.contact.renew());
+        match endpoint.kind {
+            Kind::Socket(_) => endpoint.asked_at = now,
+            _ => self.contact.asked_at = now,
+        }
+        endpoint.expected_since.get_or_insert(skipped);
+        if let Some(name) = endpoint.kind.name().filter(|name| !self.contact.names.contains(name)) {
+            self.contact.names.push(name);
+        }
+    }
+
+    /// The bubble has received something from the outside on this endpoint.
+    pub(super) fn note_answer(&mut self, id: EndpointId) {
+        let endpoint = &mut self.endpoints[id];
+        self.contact.renew();
+        (endpoint.asked_at, endpoint.expected_since) = (None, None);
+        if !matches!(endpoint.kind, Kind::Socket(_)) {
+            self.contact.asked_at = None;
+        }
+    }
+
+    /// When, in real time, the bubble sent the latest request that the outside has not answered.
+    pub fn unanswered_since(&self) -> Option<u64> {
+        let on_sockets = self.outside.iter().filter_map(|&id| self.endpoints[id].asked_at);
+        on_sockets.chain(self.contact.asked_at).max()
+    }
+
+    /// When, in real time, the outside was last heard from or spoken to. Zero means never.
+    pub fn last_contact(&self) -> u64 {
+        self.contact.last
+    }
+
+    /// The descriptor of a connection to the outside that is open.
+    pub fn open_connection(&self) -> Option<i32> {
+        let is_open = |&&id: &&EndpointId| {
             let endpoint = &self.endpoints[id];
-            self.sees_all_writes &=
-                endpoint.epolls.is_empty() && endpoint.waiters + endpoint.pollers == 0;
-        } else {
-            self.outside.retain(|&other| other != id);
-        }
-    }
-
-    /// From now on, another process may keep open what the bubble closes, and write to it.
-    pub fn share_with_strangers(&mut self) {
-        self.touch();
-        self.sharings += 1;
-        (self.may_have_sharers, self.sees_all_writes) = (true, false);
-    }
-
-    /// A call that could not wait found this endpoint not ready.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn note_poll(&mut self, id: EndpointId) {
-        let endpoint = &self.endpoints[id];
-        if endpoint.is_outside && endpoint.epolls.is_empty() {
-            self.note_outside_poll(id);
-        }
-    }
-
-    pub fn note_outside_poll(&mut self, id: EndpointId) {
-        self.endpoints[id].polled_at = Some(kernel::real_now());
-    }
-
-    /// stdio will use this descriptor without passing a symbol.
-    pub fn note_stream(&mut self, fd: i32) {
-        self.touch();
-        self.sees_all_writes = false;
-        if let Some(id) =
-            self.known(fd).filter(|&id| matches!(self.endpoints[id].kind, Kind::Socket(_)))
-        {
-            self.traffic.streams.push(id);
-        }
+            matches!(endpoint.kind, Kind::Socket(socket) if socket.is_stream)
+                && !endpoint.is_output
+                && Address::peer(endpoint.fd).is_some()
+                && !self.is_spent(id)
+        };
+        self.outside.iter().find(is_open).map(|&id| self.endpoints[id].fd)
     }
 
     fn is_awaited(&self, id: EndpointId, depth: u32) -> bool {
         let endpoint = &self.endpoints[id];
         endpoint.waiters + endpoint.pollers != 0
-            || endpoint.polled_at.is_some_and(|at| kernel::real_now() - at < POLL_HOLD)
             || (depth < DEEPEST_EPOLL
-                && endpoint.epolls.iter().any(|&epoll| self.is_awaited(epoll, depth + 1)))
+                && endpoint.epolls.iter().any(|&(epoll, _)| self.is_awaited(epoll, depth + 1)))
     }
 
-    /// Whether an outside endpoint is a member of this epoll instance, however deep.
-    pub fn has_outside_member(&self, epoll: EndpointId) -> bool {
-        fn is_within(all: &Descriptors, id: EndpointId, epoll: EndpointId) -> bool {
-            all.endpoints[id]
-                .epolls
-                .iter()
-                .any(|&parent| parent == epoll || is_within(all, parent, epoll))
-        }
-        self.outside.iter().any(|&id| is_within(self, id, epoll))
-    }
-
+    /// Whether a thread waits for something that a stranger could do unasked.
     pub fn is_listening(&self) -> bool {
         self.endpoints.iter().any(|(id, endpoint)| {
-            let listens = match endpoint.kind {
-                Kind::Socket(socket) => socket.bound.is_some() && endpoint.peer.is_none(),
-                kind => matches!(kind, Kind::Listener),
-            };
-            listens && self.is_awaited(id, 0)
+            endpoint.kind.listens() && endpoint.peer.is_none() && self.is_awaited(id, 0)
         })
     }
 
     /// Whether the other end has said all that it ever will.
     pub(super) fn is_spent(&self, id: EndpointId) -> bool {
-        use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLRDHUP};
-        let endpoint = &self.endpoints[id];
-        let ready = kernel::poll_one(endpoint.fd, POLLIN | POLLOUT | POLLRDHUP, 0);
-        let has = |events: i16| ready & events == events;
-        has(POLLNVAL)
-            || has(POLLHUP)
-            || match endpoint.kind {
-                Kind::Socket(socket) => {
-                    socket.protocol != Protocol::Udp && has(POLLRDHUP | POLLOUT)
-                }
-                Kind::Pipe(_) => has(POLLERR),
-                Kind::Process => has(POLLIN),
-                _ => false,
-            }
+        let (endpoint, events) = (&self.endpoints[id], libc::POLLIN | libc::POLLOUT);
+        endpoint.kind.is_spent(kernel::poll_one(endpoint.fd, events | libc::POLLRDHUP, 0))
     }
 
-    /// An outside endpoint that a thread waits on. Sets `is_stale` if one has just hung up.
+    /// Whether [`Self::hold`] may find anything.
+    #[inline(always)]
+    pub fn has_outside(&self) -> bool {
+        !self.outside.is_empty()
+            || !self.kernel_io.is_empty()
+            || !self.contact.names.is_empty()
+            || matches!(self.skipped.polled, Some(_))
+    }
+
+    /// Something outside that a thread waits for. Sets `is_stale` if one such has just hung up.
     #[cold]
     pub fn hold(&mut self, is_stale: &mut bool) -> Option<Hold> {
+        let hold_of = |all: &Self, id| Some(all.endpoints[id].kind.hold(all.endpoints[id].fd));
         for index in (0..self.outside.len()).rev() {
             let id = self.outside[index];
             if !self.is_awaited(id, 0) {
                 continue;
             }
-            if self.is_spent(id) {
-                self.set_outside(id, false);
-                *is_stale = true;
-                continue;
+            if !self.is_spent(id) {
+                return hold_of(self, id);
             }
-            let endpoint = &self.endpoints[id];
-            match endpoint.kind {
-                Kind::Socket(_) => return Some(Hold::Socket(endpoint.fd)),
-                Kind::Pipe(_) => return Some(Hold::Pipe(endpoint.fd)),
-                Kind::Terminal => return Some(Hold::Terminal(endpoint.fd)),
-                _ => return Some(Hold::Descriptor(endpoint.fd)),
-            }
+            self.set_outside(id, false);
+            *is_stale = true;
         }
-        None
+        if !self.contact.names.is_empty()
+            && let Some((id, _)) = self.endpoints.iter().find(|&(id, endpoint)| {
+                endpoint.kind.name().is_some() && self.is_awaited(id, 0) && !self.is_spent(id)
+            })
+        {
+            return hold_of(self, id);
+        }
+        if self.kernel_io.may_act() { Some(Hold::KernelIo) } else { self.skipped.polled }
     }
 }

@@ -4,120 +4,187 @@
 //! instance, so a look at all of them is one system call. Even that is skipped while only calls
 //! that the bubble sees could make one ready, and there has been none.
 
-use super::descriptors::{Descriptors, EndpointId, Kind, READABLE, WRITABLE};
+use super::descriptors::{Descriptors, EndpointId, READABLE, WRITABLE};
+use crate::engine::Part;
 use crate::event::Waker;
 use crate::model::{Key, Model};
-use crate::sys::kernel::{self, raw};
+use crate::sys::{io, kernel};
+use std::mem::MaybeUninit;
 
-/// A look is made at least this often, even if nothing that the bubble saw could have changed.
+/// A look is made at least this often. No jump rests on it: it only shortens the time until a write
+/// by another test's thread, which the bubble assumes not to act, is noticed.
 const MOST_SKIPPED_LOOKS: u32 = 256;
 
+#[derive(Default)]
+pub(super) struct Watcher {
+    /// The hidden epoll instance.
+    pub fd: Option<i32>,
+    /// How many waits on descriptors there are.
+    waits: u32,
+    /// Counts the calls that may have made a descriptor ready.
+    pub changes: u64,
+    looked_at: u64,
+    skipped_looks: u32,
+    /// Whether only calls that the bubble sees can make a watched descriptor ready.
+    pub sees_all_writes: bool,
+}
+
 impl Descriptors {
-    fn control(&self, operation: i32, id: EndpointId) {
-        let events = READABLE | WRITABLE | libc::EPOLLET as u32;
-        let (event, fd) = (libc::epoll_event { events, u64: id.into() }, self.endpoints[id].fd);
-        // SAFETY: the event is whole. A file that cannot be watched is always ready.
-        unsafe { raw!(SYS_epoll_ctl, self.watcher.unwrap_or(-1), operation, fd, &raw const event) };
+    /// Called when a bubble starts.
+    #[inline(always)]
+    pub fn restart(&mut self, sees_inline_calls: bool) {
+        self.watcher.sees_all_writes = sees_inline_calls;
     }
 
-    /// Returns false if the process has no descriptor left for the hidden epoll instance.
+    /// Something may make a descriptor ready, so the next look must ask the kernel.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn watch(&mut self, id: EndpointId) -> bool {
+    pub fn look_again(&mut self) {
+        if !matches!(self.deferred, None) {
+            self.flush();
+        }
+        self.watcher.changes += 1;
+    }
+
+    /// From now on, every look must ask the kernel.
+    pub(super) fn expect_unseen_writes(&mut self) {
+        self.look_again();
+        self.watcher.sees_all_writes = false;
+    }
+
+    #[inline(always)]
+    pub fn has_waiters(&self) -> bool {
+        self.watcher.waits != 0
+    }
+
+    fn control(&self, operation: i32, id: EndpointId) -> Result<(), i32> {
+        let events = READABLE | WRITABLE | libc::EPOLLET as u32;
+        let (event, fd) = (libc::epoll_event { events, u64: id.into() }, self.endpoints[id].fd);
+        io::control_epoll(self.watcher.fd.unwrap_or(-1), operation, fd, event)
+    }
+
+    /// Returns false if the kernel has no room to watch the endpoint.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn watch(&mut self, id: EndpointId) -> bool {
         self.endpoints[id].is_watched || self.start_watching(id)
     }
 
     #[cold]
     fn start_watching(&mut self, id: EndpointId) -> bool {
-        if self.watcher.is_none() {
-            // SAFETY: takes no pointers.
-            let fd = unsafe { raw!(SYS_epoll_create1, libc::EPOLL_CLOEXEC) } as i32;
-            self.watcher = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
+        if self.watcher.fd.is_none() {
+            let fd = io::new_epoll();
+            self.watcher.fd = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
             kernel::close(fd);
         }
-        self.control(libc::EPOLL_CTL_ADD, id);
-        self.endpoints[id].is_watched = self.watcher.is_some();
-        self.note_interest(id);
-        self.watcher.is_some()
+        match self.control(libc::EPOLL_CTL_ADD, id) {
+            Ok(()) => self.note_interest(id),
+            Err(libc::ENOSPC | libc::ENOMEM) => return false,
+            // A file that cannot be watched never changes its readiness.
+            Err(_) => {}
+        }
+        self.endpoints[id].is_watched = self.watcher.fd.is_some();
+        self.watcher.fd.is_some()
     }
 
     pub(super) fn unwatch(&mut self, id: EndpointId) -> bool {
         let was_watched = std::mem::take(&mut self.endpoints[id].is_watched);
         if was_watched {
-            self.control(libc::EPOLL_CTL_DEL, id);
+            // The descriptor may have been closed out of sight, which has the same effect.
+            let _ = self.control(libc::EPOLL_CTL_DEL, id);
         }
         was_watched
     }
 
-    /// Somebody waits for this endpoint, directly or through an epoll instance.
-    pub fn note_interest(&mut self, id: EndpointId) {
+    /// An epoll instance has accepted this endpoint.
+    pub(super) fn note_interest(&mut self, id: EndpointId) {
+        // It would refuse an ordinary file, so this is one that the kernel changes, as under `/sys`.
+        if self.endpoints[id].kind.is_file() {
+            self.set_outside(id, true);
+        }
         let endpoint = &self.endpoints[id];
-        self.sees_all_writes &= !endpoint.is_outside
-            && match endpoint.kind {
-                Kind::Epoll | Kind::EventFd(_) | Kind::Timer(_) => true,
-                Kind::Socket(socket) => socket.is_pair,
-                _ => false,
-            };
-        self.touch();
+        self.watcher.sees_all_writes &=
+            !endpoint.is_outside && endpoint.kind.changes_only_in_calls();
+        self.look_again();
     }
 
     /// Whether nothing can have become ready since the count of changes was `count`.
     #[inline(always)]
-    pub fn is_unchanged_since(&self, count: u64) -> bool {
-        self.sees_all_writes && self.changes == count
+    pub(super) fn is_unchanged_since(&self, count: u64) -> bool {
+        self.watcher.sees_all_writes && self.watcher.changes == count
     }
 
     /// Whether a call since the last look may have made a descriptor ready that a thread waits on.
     pub fn may_wake_a_waiter(&self) -> bool {
-        self.waiting != 0 && self.changes != self.looked_at
+        self.watcher.waits != 0 && self.watcher.changes != self.watcher.looked_at
     }
 
-    /// Wakes the threads whose descriptors are ready. Returns whether one of those is outside.
+    /// Wakes the threads whose descriptors are ready.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn collect(&mut self, model: &mut Model) -> bool {
-        if self.is_unchanged_since(self.looked_at) && self.skipped_looks < MOST_SKIPPED_LOOKS {
-            self.skipped_looks += 1;
-            return false;
+    pub fn collect(&mut self, model: &mut Model) {
+        self.notice_epoll_changes();
+        if self.is_unchanged_since(self.watcher.looked_at)
+            && self.watcher.skipped_looks < MOST_SKIPPED_LOOKS
+        {
+            self.watcher.skipped_looks += 1;
+        } else {
+            self.look(model);
         }
-        self.look(model)
     }
 
-    fn look(&mut self, model: &mut Model) -> bool {
+    fn look(&mut self, model: &mut Model) {
         const BATCH: usize = 64;
-        (self.looked_at, self.skipped_looks) = (self.changes, 0);
-        let mut events = [const { std::mem::MaybeUninit::<libc::epoll_event>::uninit() }; BATCH];
-        let mut heard = false;
+        (self.watcher.looked_at, self.watcher.skipped_looks) = (self.watcher.changes, 0);
+        let mut buffer = [const { MaybeUninit::uninit() }; BATCH];
         loop {
-            // SAFETY: the buffer is as long as stated.
-            let count = unsafe {
-                raw!(SYS_epoll_pwait, self.watcher.unwrap_or(-1), &raw mut events, BATCH)
-            };
+            let events = io::epoll_events(self.watcher.fd.unwrap_or(-1), &mut buffer);
             let mut index = 0;
-            while index < count {
-                // SAFETY: the kernel filled the first `count`.
-                let event = unsafe { events[index as usize].assume_init() };
+            while index < events.len() {
+                let event = events[index];
                 index += 1;
                 let id = event.u64 as EndpointId;
                 let Some(endpoint) = self.endpoints.get(id) else { continue };
-                heard |= endpoint.is_outside;
+                if endpoint.is_outside && !endpoint.is_output {
+                    self.contact.renew();
+                }
                 if endpoint.pollers != 0 {
                     model.wake(Key::POLLERS, !0, u32::MAX, Waker::Io);
                 }
                 model.wake(Key::endpoint(id), event.events, u32::MAX, Waker::Io);
                 self.endpoints[id].empty_at = u64::MAX;
             }
-            if count < BATCH as isize {
-                return heard;
+            if events.len() < BATCH {
+                return;
             }
         }
     }
 
     /// Waits in real time, for `timeout` or until a descriptor that a thread waits on is ready.
     pub fn await_any(&mut self, timeout: u64) {
-        kernel::poll_one(
-            self.watcher.filter(|_| self.waiting != 0).unwrap_or(-1),
-            libc::POLLIN,
-            timeout,
-        );
-        self.touch();
+        let watcher = self.watcher.fd.filter(|_| self.has_waiters());
+        kernel::poll_one(watcher.unwrap_or(-1), libc::POLLIN, timeout);
+        self.look_again();
+    }
+}
+
+impl Part<'_, Descriptors> {
+    /// A thread is about to block on this endpoint, alone or among others. Its readiness will wake
+    /// [`Key::endpoint`] or [`Key::POLLERS`]. Returns false if the kernel has no room to watch it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn start_waiting(&mut self, id: EndpointId, is_alone: bool) -> bool {
+        let all = &mut *self.state;
+        let endpoint = &mut all.endpoints[id];
+        *(if is_alone { &mut endpoint.waiters } else { &mut endpoint.pollers }) += 1;
+        all.watcher.waits += 1;
+        all.watch(id)
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn stop_waiting(&mut self, id: EndpointId, is_alone: bool) {
+        let all = &mut *self.state;
+        let endpoint = &mut all.endpoints[id];
+        *(if is_alone { &mut endpoint.waiters } else { &mut endpoint.pollers }) -= 1;
+        all.watcher.waits -= 1;
+        if all.may_face_outside(id) {
+            all.note_waited(id, self.model.skipped);
+        }
     }
 }

@@ -1,94 +1,27 @@
 //! Works out whose the other end of a socket is.
 
-use super::descriptors::{Descriptors, EndpointId, Kind};
-use super::traffic::CLOSED;
+use super::descriptors::{Descriptors, EndpointId};
+use super::kind::{Kind, Protocol, Socket};
 use crate::heap::{Map, key};
-use crate::model::{NEVER, Stamp};
-use crate::sys::arch::syscall;
-use crate::sys::kernel::{self, raw};
+use crate::sys::kernel;
 use crate::sys::net::{self, Address};
+use libc::{SO_RCVLOWAT, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET};
 use std::ffi::CStr;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Protocol {
-    Tcp,
-    Udp,
-    Unix,
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub struct Socket {
-    pub protocol: Protocol,
-    pub is_stream: bool,
-    /// Whether it came from `socketpair`.
-    pub is_pair: bool,
-    /// For receiving and for sending, exactly as set: the kernel rounds them to its ticks.
-    pub timeouts: [u64; 2],
-    /// The program's `TCP_NODELAY`, while the bubble has turned the option on out of its sight.
-    pub no_delay: Option<bool>,
-    /// Its keys in [`Sockets`].
-    pub bound: Option<u64>,
-    connection: Option<u64>,
-    /// The bubble's listener that it connects to, until that accepts it.
-    pub listener: Option<EndpointId>,
-    /// Whether the bubble has closed its other end.
-    pub is_abandoned: bool,
-    /// Since when something that it sent may have been on its way. Zero until that is looked at.
-    pub unsettled: Option<u64>,
-    /// Whether it has data that waits for its peer to read.
-    pub is_stalled: bool,
-    /// Whether the program has shut it down, after which a blocking receive gives nothing at once.
-    pub is_shut: bool,
-}
-
-impl Socket {
-    pub fn new(family: i32, kind: i32, protocol: i32) -> Self {
-        let kind = kind & !(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
-        let protocol = match (family, kind, protocol) {
-            (libc::AF_UNIX, ..) => Protocol::Unix,
-            (libc::AF_INET | libc::AF_INET6, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => {
-                Protocol::Tcp
-            }
-            (libc::AF_INET | libc::AF_INET6, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {
-                Protocol::Udp
-            }
-            _ => Protocol::Other,
-        };
-        Self {
-            protocol,
-            is_stream: kind == libc::SOCK_STREAM,
-            is_pair: false,
-            timeouts: [NEVER; 2],
-            no_delay: None,
-            bound: None,
-            connection: None,
-            listener: None,
-            is_abandoned: false,
-            unsettled: None,
-            is_stalled: false,
-            is_shut: false,
-        }
-    }
-
-    /// A `timeval` of zero means no timeout.
-    pub fn timeout(seconds: i64, micros: i64) -> u64 {
-        if (seconds, micros) == (0, 0) {
-            NEVER
-        } else {
-            Stamp { seconds, nanos: micros * 1000 }.span()
-        }
-    }
-}
-
 #[derive(Default)]
-pub struct Sockets {
+pub(super) struct Sockets {
     /// By address: one of the listeners or datagram sockets there, and how many share it.
     bound: Map<(EndpointId, u32)>,
     /// TCP sockets that have not met their other end, by both addresses. `None` stands for one that
     /// was closed before its listener accepted it.
     unpaired: Map<Option<EndpointId>>,
+}
+
+impl Sockets {
+    pub fn is_bound(&self, key: u64) -> bool {
+        self.bound.get(key).is_some()
+    }
 }
 
 fn address_key(protocol: Protocol, address: &Address) -> Option<u64> {
@@ -109,7 +42,7 @@ fn address_key(protocol: Protocol, address: &Address) -> Option<u64> {
     }
 }
 
-fn is_loopback(host: Ipv6Addr) -> bool {
+pub(super) fn is_loopback(host: Ipv6Addr) -> bool {
     let host = host.to_canonical();
     host.is_loopback() || host.is_unspecified()
 }
@@ -118,43 +51,41 @@ fn is_own_process(fd: i32) -> bool {
     net::option::<3>(fd, libc::SOL_SOCKET, libc::SO_PEERCRED)[0] == kernel::process_id()
 }
 
-/// Whether no process has a UDP socket at this loopback address.
-fn is_vacant(address: &Address) -> bool {
-    // SAFETY: the address is whole, and the socket is closed again.
-    unsafe {
-        let fd = raw!(SYS_socket, address.family(), libc::SOCK_DGRAM | libc::SOCK_CLOEXEC) as i32;
-        let is_vacant = syscall(libc::SYS_bind, &address.args(fd)) == 0;
-        kernel::close(fd);
-        is_vacant
-    }
+/// The socket's timeouts, as the kernel has rounded them.
+fn real_timeouts(fd: i32) -> [u64; 2] {
+    [SO_RCVTIMEO, SO_SNDTIMEO].map(|name| {
+        let [low, high, micros, _] = net::option(fd, SOL_SOCKET, name);
+        Socket::span([i64::from(high) << 32 | i64::from(low as u32), micros.into()])
+    })
+}
+
+fn real_low_water(fd: i32) -> u32 {
+    net::option::<1>(fd, SOL_SOCKET, SO_RCVLOWAT)[0].max(1) as u32
 }
 
 impl Descriptors {
+    #[inline(always)]
+    pub fn socket_of(&self, id: EndpointId) -> Option<&Socket> {
+        if let Kind::Socket(socket) = &self.endpoints[id].kind { Some(socket) } else { None }
+    }
+
     /// The endpoint must be a socket.
     #[inline(always)]
-    pub fn socket(&mut self, id: EndpointId) -> &mut Socket {
+    pub(super) fn socket(&mut self, id: EndpointId) -> &mut Socket {
         let Kind::Socket(socket) = &mut self.endpoints[id].kind else {
             unreachable!("not a socket")
         };
         socket
     }
 
-    pub fn add_socket(&mut self, fd: i32, socket: Socket) -> EndpointId {
-        let id = self.add(fd, Kind::Socket(socket));
-        self.set_outside(id, socket.protocol == Protocol::Other);
-        id
-    }
-
     /// Adds a socket that was made before the bubble, or out of its sight.
     pub(super) fn add_unknown_socket(&mut self, fd: i32, has_children: bool) -> EndpointId {
-        let option = |name| net::option::<1>(fd, libc::SOL_SOCKET, name)[0];
+        let option = |name| net::option::<1>(fd, SOL_SOCKET, name)[0];
         let mut socket =
             Socket::new(option(libc::SO_DOMAIN), option(libc::SO_TYPE), option(libc::SO_PROTOCOL));
-        socket.timeouts = [libc::SO_RCVTIMEO, libc::SO_SNDTIMEO].map(|name| {
-            let [low, high, micros, _] = net::option(fd, libc::SOL_SOCKET, name);
-            Socket::timeout(i64::from(high) << 32 | i64::from(low as u32), micros.into())
-        });
-        let id = self.add_socket(fd, socket);
+        (socket.timeouts, socket.low_water) = (real_timeouts(fd), real_low_water(fd));
+        socket.has_options = true;
+        let id = self.add(fd, Kind::Socket(socket));
         if option(libc::SO_ACCEPTCONN) != 0 || option(libc::SO_TYPE) == libc::SOCK_DGRAM {
             self.note_bound(id);
         }
@@ -172,12 +103,16 @@ impl Descriptors {
             if !is_own_pair {
                 self.note_connection(id, &peer);
             }
+        } else if !socket.is_stream && option(libc::SO_ACCEPTCONN) == 0 {
+            // It may have asked anybody.
+            self.set_outside(id, true);
         }
+        self.expect_unseen_datagrams(id);
         id
     }
 
     /// Called once a socket may have an address that others can reach it at.
-    pub fn note_bound(&mut self, id: EndpointId) {
+    pub(super) fn note_bound(&mut self, id: EndpointId) {
         if self.socket(id).bound.is_some() {
             return;
         }
@@ -186,11 +121,14 @@ impl Descriptors {
             let others = self.sockets.bound.get(key).map_or(0, |(_, count)| count);
             self.sockets.bound.insert(key, (id, others + 1));
             self.socket(id).bound = Some(key);
+            if matches!(protocol, Protocol::Tcp | Protocol::Udp) {
+                self.prepare_fence();
+            }
         }
     }
 
     /// The bubble's socket at `address`, as reached from `source`.
-    fn bound_at(
+    pub(super) fn bound_at(
         &self,
         protocol: Protocol,
         address: &Address,
@@ -212,22 +150,9 @@ impl Descriptors {
         self.bound_at(protocol, address, None).is_some()
     }
 
-    /// Called when a socket has sent a datagram to `address`.
-    pub fn note_destination(&mut self, id: EndpointId, address: &Address) {
-        let socket = *self.socket(id);
-        self.note_bound(id);
-        let is_unanswered = || {
-            socket.protocol == Protocol::Udp
-                && address.internet().is_some_and(|(host, _)| is_loopback(host))
-                && is_vacant(address)
-        };
-        if !self.is_own_address(socket.protocol, address) && !is_unanswered() {
-            self.set_outside(id, true);
-        }
-    }
-
     /// Called when a socket has started to connect to `address`, or is found connected to it.
-    pub fn note_connection(&mut self, id: EndpointId, address: &Address) {
+    pub(super) fn note_connection(&mut self, id: EndpointId, address: &Address) {
+        self.socket(id).has_dialled = true;
         let (fd, socket) = (self.endpoints[id].fd, *self.socket(id));
         if socket.protocol == Protocol::Unix
             && net::option::<3>(fd, libc::SOL_SOCKET, libc::SO_PEERCRED)[0] != 0
@@ -242,7 +167,7 @@ impl Descriptors {
             Address::local(fd).and_then(|local| local.internet()),
             address.internet(),
         ) else {
-            return self.note_destination(id, address);
+            return self.note_default_destination(id, address);
         };
         if remote.0.to_canonical().is_unspecified() {
             remote.0 = local.0;
@@ -272,20 +197,33 @@ impl Descriptors {
         self.hasten(id);
     }
 
-    pub fn add_accepted(&mut self, fd: i32, listener: EndpointId) -> EndpointId {
-        let socket = Socket { bound: None, ..*self.socket(listener) };
-        let id = self.add_socket(fd, socket);
+    /// Adds a connection that `listener` has just accepted.
+    pub fn add_accepted(&mut self, fd: i32, listener: EndpointId) {
+        let parent = *self.socket(listener);
+        let mut socket = Socket::of(parent.protocol, parent.is_stream);
+        // TCP copies the options that the listener had at the handshake, and Unix copies none.
+        if parent.has_options {
+            let (own, parents) = (real_timeouts(fd), real_timeouts(self.endpoints[listener].fd));
+            let exact = |i: usize| if own[i] == parents[i] { parent.timeouts[i] } else { own[i] };
+            (socket.timeouts, socket.low_water) = ([0, 1].map(exact), real_low_water(fd));
+        }
+        let id = self.add(fd, Kind::Socket(socket));
         match socket.protocol {
             Protocol::Unix => self.set_outside(id, !is_own_process(fd)),
-            _ => Address::peer(fd).into_iter().for_each(|peer| self.note_connection(id, &peer)),
+            Protocol::Tcp => {
+                Address::peer(fd).iter().for_each(|peer| self.note_connection(id, peer))
+            }
+            _ => {}
+        }
+        if self.endpoints[id].is_outside {
+            self.note_answer(listener);
         }
         self.admit_held(listener, 1);
-        id
     }
 
     pub(super) fn remove_socket(&mut self, id: EndpointId) {
         let socket = *self.socket(id);
-        self.traffic.forget(id, socket.unsettled.is_some());
+        self.traffic.forget_socket(id, socket.unsettled.is_some());
         if let Some(key) = socket.bound
             && let Some((_, count @ 2..)) = self.sockets.bound.remove(key)
             && let Some((heir, _)) = self.endpoints.iter().find(|&(other, endpoint)| {
@@ -303,7 +241,7 @@ impl Descriptors {
         if socket.protocol != Protocol::Tcp {
             return;
         }
-        self.traffic.needs_fence = true;
+        self.traffic.fence.is_needed |= self.traffic.fence.fd.is_some();
         if let Some(peer) = self.endpoints[id].peer.filter(|_| !self.may_live_on(id)) {
             self.socket(peer).is_abandoned = true;
             self.unsettle(peer);
@@ -316,11 +254,7 @@ impl Descriptors {
                     self.unsettle(client);
                 }
             }
-            self.traffic
-                .held
-                .iter_mut()
-                .filter(|held| held.listener == id)
-                .for_each(|held| held.listener = CLOSED);
+            self.traffic.note_closed_listener(id);
         }
     }
 }

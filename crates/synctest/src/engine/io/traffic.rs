@@ -5,65 +5,114 @@
 //! loaded machine it may put off its own receive work. So each socket that has sent something is
 //! *unsettled* until it has been seen to have nothing on its way.
 
-use super::descriptors::{Descriptors, EndpointId, Kind};
-use super::sockets::Protocol;
+use super::descriptors::{Descriptors, EndpointId};
+use super::fence::Fence;
+use super::kind::{Kind, Protocol};
+use crate::event::Hold;
 use crate::heap::List;
-use crate::model::SECOND;
-use crate::sys::arch::syscall;
-use crate::sys::kernel::{self, raw};
+use crate::model::{Model, SECOND, State};
+use crate::sys::kernel;
 use crate::sys::net::{self, Address, TcpInfo, state};
 
-/// How long to wait for a receiver that has unread data, and so may be dropping the rest.
-const FULL_RECEIVER_PATIENCE: u64 = SECOND / 2;
-/// A socket that is unsettled for this long must have an end that the bubble does not know of.
-const SETTLING_PATIENCE: u64 = 30 * SECOND;
-/// A copy of a descriptor that lasts longer than this is not about to be closed by an exec.
+/// A connection that is unsettled for this long may have an end that the bubble does not know of. It
+/// is outside from then on.
+pub(super) const SETTLING_PATIENCE: u64 = 30 * SECOND;
+/// A pipe that has not hung up by now has a copy that no exec is about to close. It is outside.
 const EXEC_PATIENCE: u64 = SECOND;
 /// From `linux/tcp.h`; kernels before 6.15 ignore it. It shortens the wait after a drop.
 const TCP_RTO_MIN_US: i32 = 45;
 
 /// Stands for the listener of a held connection once it has been closed.
-pub const CLOSED: EndpointId = EndpointId::MAX;
+const CLOSED: EndpointId = EndpointId::MAX;
 
 /// A connection that a full backlog has dropped. The kernel would try again in a real second.
-pub struct Held {
-    pub client: EndpointId,
-    pub listener: EndpointId,
-    pub address: Address,
+struct Held {
+    client: EndpointId,
+    listener: EndpointId,
+    address: Address,
 }
 
 #[derive(Default)]
-pub struct Traffic {
+pub(super) struct Traffic {
     unsettled: List<EndpointId>,
-    pub held: List<Held>,
+    held: List<Held>,
     /// The sockets that stdio writes to, and the bubble's progress when they were last unsettled.
-    pub streams: List<EndpointId>,
+    streams: List<EndpointId>,
     streams_seen_at: u64,
     /// The pipes and Unix streams whose other end has been closed, and since when they have been
     /// seen not to hang up. Another test's child has a copy of every descriptor until it execs.
-    pub closing: List<(EndpointId, Option<u64>)>,
-    /// Whether a packet has been sent that no socket keeps count of.
-    pub needs_fence: bool,
-    /// A UDP socket that is connected to itself.
-    pub fence: Option<i32>,
+    closing: List<(EndpointId, Option<u64>)>,
+    pub fence: Fence,
 }
 
 impl Traffic {
     #[inline(always)]
-    pub fn is_unsettled(&self) -> bool {
-        self.needs_fence || !self.unsettled.is_empty() || !self.closing.is_empty()
+    fn is_unsettled(&self) -> bool {
+        self.fence.is_needed
+            || matches!(self.fence.sent_at, Some(_))
+            || !self.unsettled.is_empty()
+            || !self.closing.is_empty()
     }
 
-    pub(super) fn forget(&mut self, id: EndpointId, is_unsettled: bool) {
+    pub fn add_stream(&mut self, id: EndpointId) {
+        self.streams.push(id);
+    }
+
+    pub fn expect_hang_up(&mut self, id: EndpointId) {
+        self.closing.push((id, None));
+    }
+
+    pub fn forget(&mut self, id: EndpointId) {
+        self.closing.retain(|&(other, _)| other != id);
+    }
+
+    pub fn forget_socket(&mut self, id: EndpointId, is_unsettled: bool) {
         if is_unsettled {
             self.unsettled.retain(|&other| other != id);
         }
         self.held.retain(|held| held.client != id);
         self.streams.retain(|&other| other != id);
     }
+
+    pub fn note_closed_listener(&mut self, id: EndpointId) {
+        let held = self.held.iter_mut().filter(|held| held.listener == id);
+        held.for_each(|held| held.listener = CLOSED);
+    }
 }
 
 impl Descriptors {
+    /// Whether [`Self::on_its_way`] has anything to look at.
+    #[inline(always)]
+    pub fn may_have_traffic(&self) -> bool {
+        self.traffic.is_unsettled()
+            || !self.traffic.streams.is_empty()
+            || !self.skipped.waits.is_empty()
+            || matches!(self.skipped.polled, Some(_))
+    }
+
+    /// What the clock must stay still for. `progress` changes whenever a thread has run. Sets
+    /// `is_stale` if something may have arrived since the last look.
+    #[cold]
+    pub fn on_its_way(
+        &mut self,
+        model: &Model,
+        progress: u64,
+        is_stale: &mut bool,
+    ) -> Option<Hold> {
+        if !model.has_runnable() && model.threads[model.current].state != State::Runnable {
+            self.skipped.polled = None;
+        }
+        if std::mem::replace(&mut self.traffic.streams_seen_at, progress) != progress {
+            (0..self.traffic.streams.len())
+                .for_each(|index| self.unsettle(self.traffic.streams[index]));
+        }
+        *is_stale |= self.traffic.is_unsettled();
+        match self.settle() {
+            true => self.skipped.waits.first().map(|&(_, hold)| hold),
+            false => Some(Hold::Traffic),
+        }
+    }
+
     /// Turns off the delays of one of the bubble's own connections, out of the program's sight.
     pub(super) fn hasten(&mut self, id: EndpointId) {
         let fd = self.endpoints[id].fd;
@@ -73,7 +122,8 @@ impl Descriptors {
             net::set_tcp_option(fd, TCP_RTO_MIN_US, 20_000);
             was_on != 0
         });
-        self.traffic.needs_fence = true;
+        self.prepare_fence();
+        self.traffic.fence.is_needed = true;
         self.unsettle(id);
     }
 
@@ -87,7 +137,7 @@ impl Descriptors {
     }
 
     /// Called after a socket has sent something.
-    pub fn unsettle(&mut self, id: EndpointId) {
+    pub(super) fn unsettle(&mut self, id: EndpointId) {
         let is_outside = self.endpoints[id].is_outside;
         let socket = self.socket(id);
         match socket.protocol {
@@ -97,21 +147,13 @@ impl Descriptors {
                     self.traffic.unsettled.push(id);
                 }
             }
-            Protocol::Udp => self.traffic.needs_fence = true,
+            Protocol::Udp => self.traffic.fence.is_needed = true,
             _ => {}
         }
     }
 
-    #[cold]
-    pub fn unsettle_streams(&mut self, progress: u64) {
-        if std::mem::replace(&mut self.traffic.streams_seen_at, progress) != progress {
-            (0..self.traffic.streams.len())
-                .for_each(|index| self.unsettle(self.traffic.streams[index]));
-        }
-    }
-
     /// Called after a socket has received something, which makes room for more.
-    pub fn note_room(&mut self, id: EndpointId) {
+    pub(super) fn note_room(&mut self, id: EndpointId) {
         if self.socket(id).is_abandoned {
             self.unsettle(id);
         }
@@ -122,7 +164,7 @@ impl Descriptors {
     }
 
     /// Called after a socket has started to connect to one of the bubble's listeners.
-    pub fn hold_if_dropped(&mut self, client: EndpointId, address: &Address) {
+    pub(super) fn hold_if_dropped(&mut self, client: EndpointId, address: &Address) {
         if let Some(listener) = self.socket(client).listener
             && TcpInfo::of(self.endpoints[client].fd).state == state::SYN_SENT
             && TcpInfo::of(self.endpoints[listener].fd).is_full()
@@ -132,8 +174,8 @@ impl Descriptors {
     }
 
     /// Sends the first `count` connections that are held for this listener again.
-    pub fn admit_held(&mut self, listener: EndpointId, count: u32) {
-        for _ in 0..count {
+    pub(super) fn admit_held(&mut self, listener: EndpointId, count: u32) {
+        for _ in 0..count.min(self.traffic.held.len()) {
             let Some(index) = self.traffic.held.iter().position(|held| held.listener == listener)
             else {
                 return;
@@ -141,11 +183,7 @@ impl Descriptors {
             let Held { client, address, .. } = self.traffic.held.remove(index as u32);
             let fd = self.endpoints[client].fd;
             if TcpInfo::of(fd).state == state::SYN_SENT {
-                // SAFETY: both addresses are whole.
-                unsafe {
-                    syscall(libc::SYS_connect, &Address::unspecified().args(fd));
-                    kernel::without_blocking(fd, libc::SYS_connect, &address.args(fd));
-                }
+                net::connect_again(fd, &address);
                 self.note_connection(client, &address);
                 self.hold_if_dropped(client, &address);
             }
@@ -153,20 +191,22 @@ impl Descriptors {
     }
 
     /// Returns whether nothing is on its way any more.
-    #[cold]
     pub fn settle(&mut self) -> bool {
-        self.admit_held(CLOSED, self.traffic.held.len());
-        if std::mem::take(&mut self.traffic.needs_fence) {
-            self.pass_fence();
+        if !self.traffic.is_unsettled() {
+            return true;
+        }
+        self.admit_held(CLOSED, u32::MAX);
+        if !self.pass_fence() {
+            return false;
         }
         let mut unsettled = std::mem::take(&mut self.traffic.unsettled);
         let now = kernel::real_now();
         unsettled.retain(|&id| {
             let since = self.socket(id).unsettled.filter(|&since| since != 0).unwrap_or(now);
-            let is_on_its_way = self.is_current(id) && self.is_on_its_way(id, now - since);
+            let is_on_its_way = self.is_current(id) && self.is_moving(id);
             let is_lost = is_on_its_way && now - since > SETTLING_PATIENCE;
             if is_lost {
-                self.set_outside(id, true);
+                self.expose(id);
             }
             self.socket(id).unsettled = (is_on_its_way && !is_lost).then_some(since);
             is_on_its_way && !is_lost
@@ -184,7 +224,8 @@ impl Descriptors {
         !self.traffic.is_unsettled()
     }
 
-    fn is_on_its_way(&mut self, id: EndpointId, waited: u64) -> bool {
+    /// Whether the kernel has yet to deliver something for this socket without any thread acting.
+    fn is_moving(&mut self, id: EndpointId) -> bool {
         let (fd, peer) = (self.endpoints[id].fd, self.endpoints[id].peer);
         let mut info = TcpInfo::of(fd);
         self.socket(id).is_stalled = false;
@@ -216,36 +257,11 @@ impl Descriptors {
             Some(peer) => (net::unread(peer.fd) != 0, peer.waiters != 0),
             None => (!self.socket(id).is_abandoned, false),
         };
-        let may_move = info.window != 0
-            && (info.unacked != 0 || wants_more)
-            && waited < FULL_RECEIVER_PATIENCE;
+        // A segment that has been sent again twice has met a receiver that counts it as dropped.
+        let is_dropped = info.retransmits >= 2
+            && peer.is_none_or(|peer| net::dropped(self.endpoints[peer].fd) != 0);
+        let may_move = info.window != 0 && (info.unacked != 0 || wants_more) && !is_dropped;
         self.socket(id).is_stalled = is_full && !may_move;
         !self.socket(id).is_stalled
-    }
-
-    /// Waits until the kernel has done the receive work that was queued on this CPU, by sending a
-    /// datagram through the same queue.
-    fn pass_fence(&mut self) {
-        let mut byte = 0_u8;
-        // SAFETY: the addresses are whole, the buffer is one byte, and the first socket is closed.
-        unsafe {
-            if self.traffic.fence.is_none() {
-                let fd =
-                    raw!(SYS_socket, libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC) as i32;
-                syscall(libc::SYS_bind, &Address::loopback().args(fd));
-                Address::local(fd).map(|own| syscall(libc::SYS_connect, &own.args(fd)));
-                self.traffic.fence = Some(self.hide_copy(fd));
-                kernel::close(fd);
-            }
-            let fd = self.traffic.fence.unwrap_or(-1);
-            if raw!(SYS_write, fd, &raw const byte, 1) == 1 {
-                let began = kernel::real_now();
-                while raw!(SYS_recvfrom, fd, &raw mut byte, 1, libc::MSG_DONTWAIT) < 0
-                    && kernel::real_now() - began < SECOND
-                {
-                    kernel::poll_one(fd, libc::POLLIN, SECOND);
-                }
-            }
-        }
     }
 }

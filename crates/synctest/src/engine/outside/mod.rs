@@ -89,7 +89,7 @@ impl Outside {
 
     /// A call that could not wait found that the outside has yet to act.
     pub fn note_poll(&mut self, hold: Hold) {
-        self.polled = Some((hold, kernel::real_now() + super::io::POLL_HOLD));
+        self.polled = Some((hold, kernel::real_now() + crate::model::SECOND));
     }
 
     /// What may yet act, however long it has been silent.
@@ -109,7 +109,7 @@ impl Outside {
             }
             self.polled = None;
         }
-        if !descriptors.outside.is_empty()
+        if descriptors.has_outside()
             && let Some(hold) = descriptors.hold(&mut self.is_stale)
         {
             return Some(hold);
@@ -121,11 +121,12 @@ impl Outside {
     }
 
     /// Whether the outside has been silent for so long that it no longer holds the clock.
-    pub fn is_out_of_patience(&mut self) -> bool {
+    pub fn is_out_of_patience(&mut self, descriptors: &Descriptors) -> bool {
         let now = kernel::real_now();
         if std::mem::take(&mut self.heard) {
             self.heard_at = now;
         }
-        now - self.heard_at >= self.patience && self.sharing.culprit.is_none()
+        now - self.heard_at.max(descriptors.last_contact()) >= self.patience
+            && self.sharing.culprit.is_none()
     }
 }

@@ -1,13 +1,9 @@
 //! The one way to block, and the places where another thread may run instead.
 
 use crate::engine::core::{Handle, real_time};
-use crate::engine::io::EndpointId;
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, NEVER, Recheck, SECOND, Surroundings, Turn, WORD};
+use crate::model::{Block, Deadline, Key, NEVER, Recheck, Surroundings, Turn, WORD};
 use crate::sys::kernel;
-
-/// A reader of the output that is slower than this may be waiting for another thread of the bubble.
-const READER_GRACE: u64 = 10 * SECOND;
 
 impl Handle {
     /// Blocks the current thread, and returns what woke it. `None` comes only with a recheck, and
@@ -93,8 +89,7 @@ fn let_seed_choose(handle: &mut Handle) {
     }
     if engine.world.descriptors.may_wake_a_waiter() {
         // What has arrived by now must not depend on the kernel's speed, or the seed would not replay.
-        while engine.world.descriptors.traffic.is_unsettled() && !engine.world.descriptors.settle()
-        {
+        while !engine.world.descriptors.settle() {
             real_time::pause(engine, Hold::Traffic, NEVER);
         }
         engine.world.collect(&mut engine.model);
@@ -102,21 +97,4 @@ fn let_seed_choose(handle: &mut Handle) {
     if engine.model.offers_switch() {
         handle.schedule();
     }
-}
-
-/// Printing takes no time, however slowly the test runner reads it. Returns whether standard output
-/// or error, which was full, has room now.
-pub fn await_slow_reader(handle: &mut Handle, id: EndpointId) -> bool {
-    let (endpoint, carrier) = (&handle.world.descriptors.endpoints[id], handle.carrier);
-    if !endpoint.is_outside {
-        return false;
-    }
-    let (fd, began, mut has_room) = (endpoint.fd, kernel::real_now(), false);
-    carrier.while_waiting(|| {
-        while !has_room && !carrier.needs_attention() && kernel::real_now() - began < READER_GRACE {
-            has_room = kernel::poll_one(fd, libc::POLLOUT, READER_GRACE) != 0;
-        }
-    });
-    handle.account.charge(Hold::Pipe(fd), kernel::real_now() - began);
-    has_room
 }

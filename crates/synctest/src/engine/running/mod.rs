@@ -5,14 +5,15 @@ mod addresses;
 mod away;
 mod blocking;
 mod futexes;
+mod outside_io;
 mod spin;
 mod stretch;
 mod turns;
 mod unseen;
 
 pub use addresses::{holding, wait_on, wake_on};
-pub use blocking::await_slow_reader;
 pub use futexes::{requeue_on, wait_on_any};
+pub use outside_io::{await_slow_reader, give_skipped_time, give_time};
 pub use spin::stepped;
 pub use stretch::{poked, poked_late};
 pub use turns::read_counter;

@@ -54,7 +54,7 @@ fn end_slice_if_due(handle: &mut Handle) -> bool {
     };
     if is_due {
         model.fire_due();
-        engine.world.descriptors.touch();
+        engine.world.descriptors.look_again();
         engine.world.collect(model);
         if meter.cpu >= meter.rechecks_after {
             model.recheck();

@@ -32,7 +32,7 @@ impl Handle {
             Turn::Poll => {
                 counted.count % COLLECT_EVERY != 0
                     && !engine.model.has_runnable()
-                    && engine.world.descriptors.waiting == 0
+                    && !engine.world.descriptors.has_waiters()
             }
             _ => false,
         };
@@ -92,7 +92,7 @@ fn act_on(handle: &mut Handle, turn: Turn, counted: Counted) {
 fn look_around(handle: &mut Handle, count: u64) {
     let engine = &mut **handle;
     if count % ROUND == 0 {
-        engine.world.descriptors.touch();
+        engine.world.descriptors.look_again();
     }
     engine.model.fire_due();
     engine.world.collect(&mut engine.model);

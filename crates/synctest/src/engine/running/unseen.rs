@@ -24,7 +24,7 @@ pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
     real_time::pass(handle, now - last, Passage::Real(Hold::Computation));
     if handle.model.has_runnable()
         || handle.model.headroom() != NEVER
-        || handle.world.descriptors.waiting != 0
+        || handle.world.descriptors.has_waiters()
     {
         handle.carrier.want_poke();
     }

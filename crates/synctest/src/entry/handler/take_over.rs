@@ -2,6 +2,7 @@
 
 use super::behind_gate;
 use super::repeating::{self, SYS_IO_PGETEVENTS};
+use crate::calls::args::decode;
 use crate::calls::{self, Reply, Stop, futex, serve};
 use crate::engine::carrier::Blocked;
 use crate::engine::carrier::watchdog::{LOCK_LIMIT, UNSEEN_LIMIT, give_up};
@@ -128,7 +129,7 @@ unsafe fn make(handle: &mut Handle, call: &SystemCall, waited: u64, may_restart:
     let reply = unsafe {
         match number {
             libc::SYS_futex => futex::take_over(handle, args),
-            libc::SYS_openat => calls::typed(calls::io::fifos::open(handle, args)),
+            libc::SYS_openat => decode!(calls::io::fifos::open(handle, args[0], args[1], args[2])),
             _ => calls::dispatch(handle, number, args),
         }
     };

@@ -1,0 +1,78 @@
+//! The members of the program's epoll instances.
+
+use super::descriptors::{Descriptors, EndpointId};
+use super::kind::Kind;
+use super::numbers::epoll_changes;
+use libc::{EPOLL_CTL_DEL, EPOLLET, EPOLLIN, EPOLLRDHUP, epoll_event};
+
+impl Descriptors {
+    /// The kernel has done this `operation` of epoll_ctl(2) for `fd`, a descriptor of `member`.
+    pub fn note_control(
+        &mut self,
+        epoll: EndpointId,
+        operation: i32,
+        (member, fd): (EndpointId, i32),
+        event: Option<epoll_event>,
+    ) {
+        let endpoint = &mut self.endpoints[member];
+        endpoint.epolls.retain(|&entry| entry != (epoll, fd));
+        if operation != EPOLL_CTL_DEL {
+            endpoint.epolls.push((epoll, fd));
+        }
+        if let Kind::EventFd(registration) = &mut endpoint.kind {
+            let is_plain_edge =
+                |event: &epoll_event| event.events as i32 & !EPOLLRDHUP == EPOLLIN | EPOLLET;
+            *registration = event
+                .filter(is_plain_edge)
+                .map(|event| epoll_event { events: EPOLLIN as u32, ..event });
+        }
+        self.note_interest(member);
+    }
+
+    /// Whether the endpoint is in this epoll instance, however deep.
+    pub(super) fn is_member(&self, id: EndpointId, epoll: EndpointId) -> bool {
+        let parents = &self.endpoints[id].epolls;
+        !parents.is_empty()
+            && parents.iter().any(|&(parent, _)| parent == epoll || self.is_member(parent, epoll))
+    }
+
+    pub(super) fn remove_epoll(&mut self, id: EndpointId) {
+        for &member in self.endpoints.indices().iter() {
+            self.endpoints[member].epolls.retain(|&(epoll, _)| epoll != id);
+        }
+    }
+
+    /// An instance that a thread outside the bubble has changed may have any member, so it is outside.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn notice_epoll_changes(&mut self) {
+        let mut index = 0;
+        while index < self.epolls.len() {
+            let (fd, count) = self.epolls[index];
+            if count != epoll_changes(fd)
+                && let Some(id) = self.known(fd)
+            {
+                self.set_outside(id, true);
+                self.expect_unseen_writes();
+            }
+            index += 1;
+        }
+    }
+
+    /// The descriptor to ask for the instance's events, or `None` if it can have none. To ask changes
+    /// nothing else, so unlike [`Self::real`] this causes no look.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn epoll_with_events(&mut self, id: EndpointId) -> Option<i32> {
+        self.notice_epoll_changes();
+        let endpoint = &self.endpoints[id];
+        if self.is_unchanged_since(endpoint.empty_at) { None } else { Some(endpoint.fd) }
+    }
+
+    /// The kernel has said that the instance has no events.
+    #[inline(always)]
+    pub fn note_no_events(&mut self, id: EndpointId) {
+        let endpoint = &mut self.endpoints[id];
+        if matches!(endpoint.kind, Kind::Epoll) {
+            endpoint.empty_at = self.watcher.changes;
+        }
+    }
+}

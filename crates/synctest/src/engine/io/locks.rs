@@ -1,0 +1,52 @@
+//! Whose a file lock is.
+
+use super::descriptors::{Descriptors, EndpointId};
+use super::files::Inode;
+use super::kind::Kind;
+use super::skipped::Behind;
+use crate::engine::Part;
+use crate::event::Hold;
+
+/// The kernel keeps the two kinds apart.
+#[derive(Clone, Copy)]
+pub enum LockKind {
+    /// Of flock(2).
+    Whole,
+    /// Of fcntl(2).
+    Record,
+}
+
+impl Descriptors {
+    fn inode(&self, id: EndpointId) -> Option<Inode> {
+        if let Kind::File(inode) = self.endpoints[id].kind { inode } else { None }
+    }
+
+    /// The endpoint has taken or released a lock.
+    pub fn note_lock(&mut self, id: EndpointId, kind: LockKind, is_held: bool) {
+        self.endpoints[id].locks[kind as usize] = is_held;
+        self.inode(id).map(|inode| self.skipped.locks.remove(inode.key()));
+    }
+
+    /// Whether the bubble has a lock on this endpoint's file through another endpoint.
+    pub fn has_rival_lock(&self, id: EndpointId, kind: LockKind) -> bool {
+        self.endpoints.iter().any(|(other, endpoint)| {
+            other != id && endpoint.locks[kind as usize] && self.inode(other) == self.inode(id)
+        })
+    }
+
+    /// A call that could not wait has found that another process has the lock.
+    pub fn note_lock_poll(&mut self, id: EndpointId) {
+        self.skipped.polled = Some(Hold::FileLock(self.endpoints[id].fd));
+    }
+}
+
+impl Part<'_, Descriptors> {
+    /// Another process has the lock. Says whether the clock has jumped since that was last found.
+    pub fn find_lock_behind(&mut self, id: EndpointId) -> Option<Behind> {
+        let (key, skipped) = (self.inode(id)?.key(), self.model.skipped);
+        let since = self.skipped.locks.get(key).unwrap_or(skipped);
+        self.skipped.locks.insert(key, since);
+        let hold = Hold::FileLock(self.endpoints[id].fd);
+        (since != skipped).then_some(Behind { id, events: 0, span: skipped - since, hold })
+    }
+}
