@@ -7,7 +7,7 @@ use std::thread;
 use synctest_conformance::net::connection;
 use synctest_conformance::time::{HOUR, ms, takes};
 
-/// Threads, thread-locals, a socket, tokio and a child: none needs an optional feature.
+/// Threads, thread-locals, a socket, tokio, a wait inside libc and a child: none needs an optional feature.
 #[synctest::test]
 #[ignore = "fixture"]
 fn ordinary() {
@@ -22,6 +22,7 @@ fn ordinary() {
     assert_ne!(server.join().unwrap(), thread::current().id());
     let runtime = tokio::runtime::Runtime::new().unwrap();
     takes(HOUR, || runtime.block_on(async { tokio::time::sleep(HOUR).await }));
+    assert_eq!(takes(HOUR, || synctest_conformance::native::stream_reader_of_a_pipe()), 42);
     assert!(std::process::Command::new("true").status().unwrap().success());
 }
 

@@ -9,7 +9,7 @@ use crate::engine::carrier::watchdog::{LOCK_LIMIT, UNSEEN_LIMIT, give_up};
 use crate::engine::running::sit_out_unseen_call;
 use crate::engine::{Carrier, Handle, with_engine};
 use crate::report::Cause;
-use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SYSCALL_LENGTH, SystemCall};
+use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SystemCall};
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
 use crate::sys::{actions, tls, traps};
@@ -87,15 +87,17 @@ fn interrupted_call(
     blocked: &Blocked,
     interrupted: &mut Interrupted<'_>,
 ) -> Option<SystemCall> {
-    let pc = interrupted.pc();
-    let is_eintr = *interrupted.result() == error(libc::EINTR) as i64;
-    if let Some(seen) = blocked.call.filter(|seen| interrupted.has_args(&seen.args))
-        && (pc == seen.pc - SYSCALL_LENGTH || (pc == seen.pc && is_eintr))
-    {
-        return Some(seen);
-    }
+    // Valgrind makes the call from its own code, so the place is taken from the thread.
+    let (pc, seen) =
+        (interrupted.pc(), blocked.call.filter(|seen| interrupted.has_args(&seen.args)));
     if !has_failed(interrupted) {
-        return interrupted.restarting_call().filter(|_| blocked.call.is_none());
+        let is_seen = |call: &SystemCall| seen.is_some_and(|seen| seen.number == call.number);
+        return interrupted
+            .restarting_call()
+            .filter(|call| blocked.call.is_none() || is_seen(call));
+    }
+    if let Some(seen) = seen {
+        return Some(SystemCall { pc, ..seen });
     }
     let call = failed_call(carrier, interrupted);
     if call.is_none() && blocked.call.is_none() {

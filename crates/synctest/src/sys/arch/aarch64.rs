@@ -220,8 +220,9 @@ impl Interrupted<'_> {
 
     /// Whether the thread is just back from a system call.
     pub fn is_past_syscall(&self) -> bool {
-        // SAFETY: the word before is on the same page of code.
-        self.pc() % 4096 != 0 && unsafe { *((self.pc() - 4) as *const u32) } == SVC
+        let before = self.pc() - SYSCALL_LENGTH;
+        // SAFETY: the kernel has just read the word.
+        crate::sys::kernel::is_readable(before) && unsafe { *(before as *const u32) } == SVC
     }
 
     /// The call that a signal has interrupted, if the kernel has set the thread to make it again.
