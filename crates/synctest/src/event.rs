@@ -70,7 +70,7 @@ pub enum Waker {
 /// Why a bubble spends real time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// That child process has not exited.
+    /// That child or other descendant has not exited. An id below 1 means that it is not known.
     Child(i32),
     /// A thread waits on that terminal.
     Terminal(i32),
@@ -82,10 +82,12 @@ pub enum Hold {
     Descriptor(i32),
     /// Another process has locked the file behind that descriptor.
     FileLock(i32),
-    /// A thread that is not in the bubble may still act.
+    /// A thread that the root started before the bubble is alive.
     Helper,
     /// The kernel has been given a request through io_uring or `io_submit`.
     KernelIo,
+    /// Another thread that is not in the bubble is at work.
+    Thread,
     /// The kernel has yet to deliver something between the bubble's own sockets. The clock is still.
     Traffic,
     /// A lock in static data may be held outside the bubble. The clock is still.

@@ -51,10 +51,10 @@ unsafe fn dispatch_rest(handle: &mut Handle, number: i64, args: &Args) -> Reply 
         signals::dispatch,
         timers::dispatch,
         futex::dispatch,
+        processes::dispatch,
         thread_state::dispatch,
         cpu_time::dispatch,
         machine::dispatch,
-        processes::dispatch,
         entropy::dispatch,
     ];
     for family in FAMILIES {

@@ -12,7 +12,7 @@ pub mod futex;
 pub mod io;
 mod machine;
 pub mod number;
-mod processes;
+pub mod processes;
 pub mod pthread;
 mod reply;
 pub mod signals;

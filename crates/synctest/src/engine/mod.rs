@@ -11,6 +11,8 @@ mod part;
 
 mod busy;
 
+pub mod orphans;
+
 pub mod carrier;
 
 pub mod threads;

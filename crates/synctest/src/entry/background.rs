@@ -1,40 +1,49 @@
-//! Requests that glibc serves on threads of its own, which are outside: aio(7), getaddrinfo_a(3).
+//! Requests that glibc serves on threads of its own, which are outside: aio(7), getaddrinfo_a(3),
+//! mq_notify(3).
 
 use super::replace;
-use crate::engine::{with_engine, without_traps};
-use crate::event::Hold;
+use crate::engine::{outside, starting_others, with_engine};
 
-fn submit(real: impl FnOnce() -> isize) -> isize {
-    let result = without_traps(real);
-    note_pending();
-    result
+const EAI_INPROGRESS: i32 = -100;
+
+/// Runs a function that may give those threads work, or wait for them.
+fn involve(real: impl FnOnce() -> isize) -> isize {
+    note_work();
+    starting_others(real)
 }
 
-fn note_pending() {
-    with_engine(|engine| {
-        engine.world.outside.has_libc_threads = true;
-        engine.world.outside.note_poll(Hold::Helper);
-    });
+fn note_work() {
+    with_engine(|handle| handle.outside().note_libc_work())
+        .unwrap_or_else(outside::note_libc_thread);
 }
 
+/// A request may have been made before the bubble.
 fn polled(result: isize, in_progress: i32) -> isize {
     if result as i32 == in_progress {
-        note_pending();
+        note_work();
     }
     result
 }
 
-const EAI_INPROGRESS: i32 = -100;
-
 replace! {
-    fn aio_read(request) { submit(|| real!()) }
-    fn aio_read64(request) { submit(|| real!()) }
-    fn aio_write(request) { submit(|| real!()) }
-    fn aio_write64(request) { submit(|| real!()) }
-    fn aio_fsync(operation, request) { submit(|| real!()) }
-    fn aio_fsync64(operation, request) { submit(|| real!()) }
+    fn aio_read(request) { involve(|| real!()) }
+    fn aio_read64(request) { involve(|| real!()) }
+    fn aio_write(request) { involve(|| real!()) }
+    fn aio_write64(request) { involve(|| real!()) }
+    fn aio_fsync(operation, request) { involve(|| real!()) }
+    fn aio_fsync64(operation, request) { involve(|| real!()) }
+    fn aio_cancel(fd, request) { involve(|| real!()) }
+    fn aio_cancel64(fd, request) { involve(|| real!()) }
+    fn aio_suspend(requests, count, timeout) { involve(|| real!()) }
+    fn aio_suspend64(requests, count, timeout) { involve(|| real!()) }
+    fn lio_listio(mode, requests, count, notification) { involve(|| real!()) }
+    fn lio_listio64(mode, requests, count, notification) { involve(|| real!()) }
     fn aio_error(request) { polled(real!(), libc::EINPROGRESS) }
     fn aio_error64(request) { polled(real!(), libc::EINPROGRESS) }
-    fn getaddrinfo_a(mode, requests, count, notification) { submit(|| real!()) }
+
+    fn getaddrinfo_a(mode, requests, count, notification) { involve(|| real!()) }
+    fn gai_suspend(requests, count, timeout) { involve(|| real!()) }
     fn gai_error(request) { polled(real!(), EAI_INPROGRESS) }
+
+    fn mq_notify(queue, notification) { involve(|| real!()) }
 }

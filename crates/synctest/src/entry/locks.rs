@@ -4,6 +4,7 @@ use super::{is_in_bubble, replace, to_libc, to_pthread};
 use crate::calls::args::{Arg, decode};
 use crate::calls::pthread::{conditions, from_errno, locks};
 use crate::calls::{Reply, Stop, serve};
+use crate::engine::carrier::waiters::wait_for_work;
 use crate::engine::{carrier::waiters, with_engine};
 use crate::model::Turn;
 use crate::sys::next::next;
@@ -118,19 +119,19 @@ replace! {
     fn pthread_rwlock_trywrlock(lock) { tried(real!()) }
     fn pthread_rwlock_unlock(lock) { released(lock, u32::MAX, real!()) }
 
-    fn pthread_cond_wait(condition, mutex) { to_pthread!(await_condition(condition, mutex, NO_LIMIT), real!()) }
+    fn pthread_cond_wait(condition, mutex) { to_pthread!(await_condition(condition, mutex, NO_LIMIT), wait_for_work(condition, || real!())) }
     fn pthread_cond_timedwait(condition, mutex, time) {
-        to_pthread!(await_condition(condition, mutex, (Condition::at(condition).clock(), time)), real!())
+        to_pthread!(await_condition(condition, mutex, (Condition::at(condition).clock(), time)), wait_for_work(condition, || real!()))
     }
     fn pthread_cond_clockwait(condition, mutex, clock, time) {
-        to_pthread!(await_condition(condition, mutex, (clock as i32, time)), real!())
+        to_pthread!(await_condition(condition, mutex, (clock as i32, time)), wait_for_work(condition, || real!()))
     }
     fn pthread_cond_signal(condition) { signal(condition, 1, || real!()) }
     fn pthread_cond_broadcast(condition) { signal(condition, u32::MAX, || real!()) }
 
-    fn sem_wait(semaphore) { to_libc!(take_semaphore(semaphore, NO_LIMIT), real!()) }
-    fn sem_timedwait(semaphore, time) { to_libc!(take_semaphore(semaphore, (CLOCK_REALTIME, time)), real!()) }
-    fn sem_clockwait(semaphore, clock, time) { to_libc!(take_semaphore(semaphore, (clock as i32, time)), real!()) }
+    fn sem_wait(semaphore) { to_libc!(take_semaphore(semaphore, NO_LIMIT), wait_for_work(semaphore, || real!())) }
+    fn sem_timedwait(semaphore, time) { to_libc!(take_semaphore(semaphore, (CLOCK_REALTIME, time)), wait_for_work(semaphore, || real!())) }
+    fn sem_clockwait(semaphore, clock, time) { to_libc!(take_semaphore(semaphore, (clock as i32, time)), wait_for_work(semaphore, || real!())) }
     fn sem_trywait(semaphore) { tried(real!()) }
     fn sem_post(semaphore) { released(semaphore, 1, real!()) }
 

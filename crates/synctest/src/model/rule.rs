@@ -25,6 +25,15 @@ pub trait Surroundings {
     /// Something outside that may yet act.
     fn outside(&mut self, model: &mut Model) -> Option<Hold>;
 
+    /// The outside has been sent a request, and may still answer. `wait()` waits for that.
+    fn answer_due(&mut self, _: &mut Model) -> Option<Hold> {
+        None
+    }
+
+    /// Called when nothing stands in the way of a jump.
+    #[inline(always)]
+    fn before_jump(&mut self, _: &Model) {}
+
     /// Whether a hold has just ended, so that its last act may not have been collected.
     fn is_stale(&mut self) -> bool;
 
@@ -128,6 +137,11 @@ impl Model {
             return Obstacle::Step(Step::Pause(hold));
         }
         if self.idlers != 0 || self.stopped {
+            if self.idlers != 0
+                && let Some(hold) = surroundings.answer_due(self)
+            {
+                return Obstacle::Step(Step::Pause(hold));
+            }
             if surroundings.is_stale() {
                 return Obstacle::Stale;
             }
@@ -147,7 +161,10 @@ impl Model {
             None if self.jumps == JUMP_LIMIT && self.time_limit == NEVER => {
                 Step::Fail(Cause::JumpLimit(JUMP_LIMIT))
             }
-            None => return Obstacle::None,
+            None => {
+                surroundings.before_jump(self);
+                return Obstacle::None;
+            }
         })
     }
 

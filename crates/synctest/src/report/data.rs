@@ -32,7 +32,7 @@ pub enum Cause {
     TimeLimit(Duration),
     /// The clock jumped this many times with no `time_limit`.
     JumpLimit(u64),
-    /// That thread shares a lock or channel with a thread outside the bubble.
+    /// A thread outside the bubble woke that thread, after the clock had jumped without waiting for it.
     Shared(ThreadNumber),
     /// That thread blocked in this call (`io_uring_enter`, `system call 426`), which a bubble
     /// cannot see into.
@@ -89,6 +89,19 @@ pub struct Summary {
     pub held: Option<(Hold, Duration)>,
     /// Why the seed may not repeat this run: it followed real time or was preempted.
     pub unrepeatable: Option<Hold>,
+    /// The first hold that `outside_patience` ended.
+    pub out_of_patience: Option<Hold>,
+}
+
+/// What a bubble says, once, when its clock jumps while it has a connection to the outside.
+#[derive(Clone, Debug)]
+pub struct JumpNotice {
+    /// The name of the test or program.
+    pub name: Option<String>,
+    /// The connection's descriptor.
+    pub fd: i32,
+    /// Virtual time since the start.
+    pub elapsed: Duration,
 }
 
 /// What a bubble says, once, when it is taking real time.

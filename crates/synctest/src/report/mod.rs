@@ -15,6 +15,6 @@ mod threads;
 mod trace;
 mod words;
 
-pub use data::{Cause, Failure, Notice, Summary, ThreadReport, Timeline};
+pub use data::{Cause, Failure, JumpNotice, Notice, Summary, ThreadReport, Timeline};
 pub use failure::Repeat;
 pub use words::{Plain, count};

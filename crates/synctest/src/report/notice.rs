@@ -1,17 +1,14 @@
 //! What a bubble says about the real time it takes.
 
 use super::words::{Plain, time};
-use super::{Notice, Summary};
+use super::{JumpNotice, Notice, Summary};
 use crate::event::Hold;
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 impl Display for Notice {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            Some(name) => write!(f, "synctest: {}", Plain(name))?,
-            None => f.write_str("synctest: a bubble")?,
-        }
+        write_subject(f, self.name.as_deref())?;
         let real = time(Duration::from_secs(self.real.as_secs()));
         let elapsed = time(Duration::new(self.elapsed.as_secs(), whole_millis(self.elapsed)));
         write!(f, " is held by {}", self.hold)?;
@@ -23,6 +20,24 @@ impl Display for Notice {
     }
 }
 
+impl Display for JumpNotice {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_subject(f, self.name.as_deref())?;
+        let elapsed = time(Duration::new(self.elapsed.as_secs(), whole_millis(self.elapsed)));
+        write!(
+            f,
+            " skips time at {elapsed} while its connection to the outside on descriptor {} is open.\
+             \n  The other end stays on real time, so its timeouts, leases and expiry times do not \
+             move with the bubble's clock.",
+            self.fd
+        )
+    }
+}
+
+fn write_subject(f: &mut Formatter<'_>, name: Option<&str>) -> fmt::Result {
+    write!(f, "synctest: {}", Plain(name.unwrap_or("a bubble")))
+}
+
 fn whole_millis(duration: Duration) -> u32 {
     duration.subsec_millis() * 1_000_000
 }
@@ -30,9 +45,9 @@ fn whole_millis(duration: Duration) -> u32 {
 fn advice(hold: Hold) -> &'static str {
     match hold {
         Hold::Child(_) => {
-            "The clock follows real time until the child exits. If nothing depends on when it \
-             answers, `outside_patience = \"200ms\"` (`--outside-patience 200ms`) lets the clock \
-             jump once it has been silent that long."
+            "The clock follows real time until the last descendant exits, daemons included. If \
+             nothing depends on when they answer, `outside_patience = \"200ms\"` (`--outside-patience 200ms`) lets the clock \
+             jump once they have been silent that long."
         }
         Hold::Terminal(_)
         | Hold::Socket(_)
@@ -51,12 +66,19 @@ fn advice(hold: Hold) -> &'static str {
             "A bubble cannot see when such a request ends, so the clock follows real time until the \
              ring or context is closed."
         }
+        Hold::Thread => {
+            "The clock follows real time until the process's other threads have ended or wait with \
+             no timeout, because one may be working for the bubble. Start such threads inside the \
+             bubble, use `#[synctest::test]` if they are another test's, or set \
+             `outside_patience = \"200ms\"`."
+        }
         Hold::Traffic => {
             "The clock stays still until the kernel delivers it. No option changes that; check \
              whether a firewall drops loopback packets."
         }
         Hold::StaticLock => {
-            "A thread outside the bubble may hold it, so the clock stays still. \
+            "A thread outside the bubble may hold it, so the clock cannot jump until it is released, \
+             or until the process's other threads have ended or wait with no timeout. \
              `#[synctest::test]` gives the test its own process, and so its own statics."
         }
         Hold::Listener => {
@@ -78,9 +100,17 @@ fn advice(hold: Hold) -> &'static str {
 }
 
 impl Summary {
-    /// The line that says why the seed may not repeat this run, if there is a reason.
+    /// The lines that say why the seed may not repeat this run, if there is a reason, and whether the
+    /// bubble gave up on the outside.
     pub fn replay_warning(&self) -> Option<String> {
         let hold = self.unrepeatable?;
-        Some(format!("This run may not replay: it depended on real time because of {hold}."))
+        let mut text =
+            format!("This run may not replay: it depended on real time because of {hold}.");
+        if let Some(hold) = self.out_of_patience {
+            text += &format!(
+                "\n`outside_patience` ran out, so the bubble went on without waiting for {hold}."
+            );
+        }
+        Some(text)
     }
 }

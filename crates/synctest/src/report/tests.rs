@@ -159,5 +159,8 @@ fn notices() {
         thread: thread.map(Into::into),
     };
     let (socket, busy) = (notice(Hold::Socket(7), None), notice(Hold::BusyLoop, Some("poller")));
-    assert_snapshot!(format!("{socket}\n{busy}"));
+    let jump =
+        super::JumpNotice { name: Some("tests::\x1b".into()), fd: 7, elapsed: socket.elapsed };
+    let (child, thread) = (notice(Hold::Child(0), None), notice(Hold::Thread, None));
+    assert_snapshot!(format!("{socket}\n{busy}\n{child}\n{thread}\n{jump}"));
 }

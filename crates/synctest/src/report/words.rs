@@ -93,13 +93,14 @@ impl Timeline {
 impl Display for Hold {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Hold::Child(..=0) => f.write_str("a child process"),
             Hold::Child(pid) => write!(f, "child process {pid}"),
             Hold::Terminal(fd) => write!(f, "the terminal on descriptor {fd}"),
             Hold::Socket(fd) => write!(f, "an outside socket on descriptor {fd}"),
             Hold::Pipe(fd) => write!(f, "an outside pipe on descriptor {fd}"),
             Hold::Descriptor(fd) => write!(f, "outside descriptor {fd}"),
             Hold::FileLock(fd) => write!(f, "an outside lock on the file on descriptor {fd}"),
-            Hold::Helper => f.write_str("a thread outside the bubble"),
+            Hold::Helper | Hold::Thread => f.write_str("a thread outside the bubble"),
             Hold::Traffic => f.write_str("traffic between the bubble's own sockets"),
             Hold::KernelIo => f.write_str("a request through io_uring or io_submit"),
             Hold::StaticLock => f.write_str("a lock in static data"),

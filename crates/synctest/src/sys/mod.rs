@@ -3,6 +3,7 @@
 pub mod actions;
 pub mod arch;
 pub mod attributes;
+pub mod children;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
 pub mod detours;
@@ -18,6 +19,7 @@ pub mod pthread;
 pub mod ring;
 pub mod settings;
 pub mod signals;
+pub mod tasks;
 pub mod timers;
 pub mod tls;
 pub mod traps;

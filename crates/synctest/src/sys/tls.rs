@@ -34,7 +34,7 @@ pub struct Slots {
     /// The carrier that this thread uses when it starts a bubble.
     pub carrier: Cell<usize>,
     /// The record of the threads that it has started.
-    pub family: Cell<usize>,
+    pub helpers: Cell<usize>,
 }
 
 std::arch::global_asm!(

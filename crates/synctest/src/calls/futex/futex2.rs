@@ -161,7 +161,7 @@ pub unsafe fn outside2(number: i64, &[a, b, ..]: &Args, real: impl Fn() -> isize
     fn wait_outside(addresses: &[usize], real: &dyn Fn() -> isize) -> isize {
         match addresses {
             [] => real(),
-            [first, rest @ ..] => waiters::wait_outside(*first, || wait_outside(rest, real)),
+            [first, rest @ ..] => waiters::wait_for_work(*first, || wait_outside(rest, real)),
         }
     }
     let listed = |count| {

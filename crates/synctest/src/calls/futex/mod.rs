@@ -9,9 +9,9 @@ use super::Reply;
 use super::Stop::{Failed, Forward};
 use super::args::{Arg, In};
 use super::waiting::{interrupted, is_valid};
-use crate::engine::running::{holding, wait_on, wake_on};
+use crate::engine::running::{wait_on, wake_on};
 use crate::engine::{Handle, carrier::waiters};
-use crate::event::{Hold, Wait, Waker};
+use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{self, raw};
@@ -119,10 +119,9 @@ pub unsafe extern "C" fn futex(handle: &mut Handle, args: &Args, is_unseen: bool
 /// The call is sound with these arguments.
 pub unsafe fn take_over(handle: &mut Handle, args: &Args) -> Reply {
     let &[address, operation, value, timeout, ..] = args;
-    let hold = handle.world.outside.has_libc_threads.then_some(Hold::Helper);
     let timeout = if command(operation) == FUTEX_WAIT_BITSET { timeout } else { 0 };
     // SAFETY: the caller's promise, by which a wait's timeout is null or a `timespec`.
-    holding(handle, hold, |handle| unsafe {
+    unsafe {
         let Some(deadline) = In::<Stamp>::decode(timeout).get() else {
             return futex(handle, args, true);
         };
@@ -133,7 +132,7 @@ pub unsafe fn take_over(handle: &mut Handle, args: &Args) -> Reply {
         let left = Stamp::from_nanos(deadline.span().saturating_sub(now.span()));
         let operation = operation as i32 & FUTEX_PRIVATE_FLAG | FUTEX_WAIT;
         futex(handle, &kernel::args!(address, operation, value, &raw const left), true)
-    })
+    }
 }
 
 /// The timeout is a time on `scale`, or a span if there is none. `None` if it is invalid.
@@ -187,12 +186,12 @@ fn wake(handle: &mut Handle, futex: Futex, most: u32, mask: u32) -> usize {
 /// Makes the real call for a thread outside any bubble, and lets the bubbles know.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn outside(
-    &[address, operation, _, _, second, _]: &Args,
+    &[address, operation, value, _, second, _]: &Args,
     real: impl FnOnce() -> isize,
 ) -> isize {
     let command = command(operation);
     if matches!(command, FUTEX_WAIT | FUTEX_WAIT_BITSET) {
-        return waiters::wait_outside(address, real);
+        return waiters::wait_outside(address, value as u32, real);
     }
     let result = real();
     waiters::wake_bubbles(address & !3, None);

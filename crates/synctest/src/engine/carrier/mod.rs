@@ -6,6 +6,7 @@
 mod caught;
 mod pokes;
 mod probing;
+pub mod stall;
 pub mod waiters;
 pub mod watchdog;
 
@@ -66,6 +67,7 @@ pub struct Carrier {
     watch: Cell<watchdog::Watch>,
     pub inbox: Inbox,
     caught: Caught,
+    pub stall: stall::Stall,
     /// Its engine, which only a handle may use. It is made by the first bubble.
     engine: AtomicPtr<()>,
     alternate_stack: usize,

@@ -35,6 +35,12 @@ const AWAKE: u32 = 1;
 const ASLEEP: u32 = 2;
 
 static STATE: AtomicU32 = AtomicU32::new(ABSENT);
+static THREAD_ID: AtomicU32 = AtomicU32::new(0);
+
+/// Its kernel thread, once that has started.
+pub fn thread_id() -> i32 {
+    THREAD_ID.load(SeqCst) as i32
+}
 
 /// The watchdog's notes on one carrier. Time is counted in ticks, so that a process that a debugger
 /// has stopped uses none.
@@ -90,6 +96,7 @@ pub fn forget() {
 extern "C" fn watch_all(_: usize) -> usize {
     traps::release_counter();
     actions::install_poke();
+    THREAD_ID.store(kernel::thread_id() as u32, SeqCst);
     // SAFETY: the name ends in NUL.
     unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_NAME, c"synctest".as_ptr()) };
     let mut idle_ticks = 0;

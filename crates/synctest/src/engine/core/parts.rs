@@ -8,6 +8,7 @@ use crate::engine::io::{Descriptors, EndpointId, Files};
 use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
 use crate::engine::threads::Threads;
+use crate::event::Hold;
 use crate::model::{Entropy, Model, Stamp};
 
 impl Engine {
@@ -46,6 +47,13 @@ impl Engine {
     #[inline(always)]
     pub fn outside(&mut self) -> Part<'_, Outside> {
         Part { state: &mut self.world.outside, model: &mut self.model }
+    }
+
+    /// The current thread is about to start a child, and will then give the outside its id.
+    pub fn expect_child(&mut self) {
+        self.world.before_child();
+        self.world.outside.expect_child();
+        self.model.note_unrepeatable(Hold::Child(0));
     }
 
     pub fn entropy(&mut self) -> &mut Entropy {

@@ -6,7 +6,7 @@ use super::survey::summary;
 use crate::config::Clock;
 use crate::engine::carrier::watchdog::OVERDUE;
 use crate::event::Hold;
-use crate::model::{MILLISECOND, NEVER, Passage, ROOT, SECOND, Step};
+use crate::model::{MILLISECOND, NEVER, Passage, ROOT, SECOND, Step, Surroundings};
 use crate::report::{Cause, Notice};
 use crate::sys::kernel::{self, Output};
 use std::io::Write;
@@ -15,9 +15,10 @@ use std::time::Duration;
 /// What the bubble cannot be woken for, such as a child's exit, it looks at this often: more and
 /// more rarely as a wait goes on.
 const TICKS: std::ops::RangeInclusive<u64> = 20_000..=10 * MILLISECOND;
-/// How long a listener, or a bubble among other threads, gets before it is in deadlock.
-const LISTENER_GRACE: u64 = SECOND;
-const SHARED_GRACE: u64 = 250 * MILLISECOND;
+/// The rule assumes that unrelated processes do not act unasked, and that other tests touch only static
+/// locks. A deadlock ends the run, so its report is put off this long in case one of them does.
+const CLIENT_DELAY: u64 = SECOND;
+const OTHER_TEST_DELAY: u64 = 5 * SECOND;
 
 /// Takes a step of the rule while no thread can run.
 #[cold]
@@ -37,23 +38,18 @@ pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
 
 /// Waits one tick, or until a descriptor is ready, and returns how long that took.
 pub fn pause(engine: &mut Engine, hold: Hold, limit: u64) -> u64 {
-    let tick = (engine.account.waited / 8).clamp(*TICKS.start(), *TICKS.end());
+    let tick = (engine.account.waited() / 8).clamp(*TICKS.start(), *TICKS.end());
     let began = kernel::real_now();
     engine.carrier.while_waiting(|| engine.world.descriptors.await_any(tick.min(limit)));
     let span = kernel::real_now() - began;
-    engine.account.waited += span;
-    engine.account.charge(hold, span);
+    engine.account.charge_wait(hold, span);
     engine.model.stir();
     notice_if_overdue(engine, hold);
     span
 }
 
 fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
-    let sharing = &mut engine.world.outside.sharing;
-    if let Some(thread) = sharing.culprit {
-        return Err(Cause::Shared(thread));
-    }
-    let is_early = hold == Hold::Helper && sharing.may_be_exiting();
+    let is_early = hold == Hold::Helper && engine.world.outside.may_helpers_be_exiting();
     let span = pause(engine, hold, if is_early { NEVER } else { engine.model.headroom() });
     if is_early {
         return Ok(());
@@ -69,25 +65,36 @@ fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
 
 /// Nothing in the bubble can wake a thread. Something outside still may.
 fn stand_stuck(engine: &mut Engine) -> Result<(), Cause> {
-    if let Some(hold) = engine.world.any_outside() {
-        return follow(engine, hold);
+    let world = &mut engine.world;
+    if let Some(hold) = world.any_outside(&engine.model) {
+        if !world.outside.is_silent_for_good(&world.descriptors) {
+            return follow(engine, hold);
+        }
+        world.outside.overrule(hold);
     }
-    let listens = engine.world.is_listening(&engine.model);
+    let listens = world.is_listening(&engine.model);
     if listens && engine.may_serve {
-        if engine.account.waited >= LISTENER_GRACE {
+        if engine.account.waited() >= CLIENT_DELAY {
             give_notice(engine, Hold::Listener);
         }
         return follow(engine, Hold::Listener);
     }
-    let (hold, grace) = match () {
-        () if listens => (Hold::Listener, LISTENER_GRACE),
-        () if engine.world.outside.sharing.is_shared => (Hold::Helper, SHARED_GRACE),
-        () => (Hold::Helper, 0),
-    };
-    if engine.account.stuck > grace {
+    let (hold, delay) =
+        if world.outside.is_process_shared() && !world.outside.are_others_at_rest(&engine.model) {
+            (Hold::Thread, OTHER_TEST_DELAY)
+        } else if listens {
+            (Hold::Listener, CLIENT_DELAY)
+        } else {
+            (Hold::Thread, 0)
+        };
+    if engine.account.stuck() > delay && !world.is_stale() {
+        if delay == OTHER_TEST_DELAY {
+            engine.model.note_unrepeatable(Hold::Thread);
+        }
         return Err(Cause::Deadlock);
     }
-    engine.account.stuck += pause(engine, hold, NEVER);
+    let span = pause(engine, hold, NEVER);
+    engine.account.note_stuck(span);
     Ok(())
 }
 
@@ -119,13 +126,13 @@ pub fn notice_if_overdue(engine: &mut Engine, hold: Hold) {
 }
 
 fn give_notice(engine: &mut Engine, hold: Hold) {
-    if std::mem::replace(&mut engine.account.has_given_notice, true) {
+    if !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
     // A poke may have caught a thread at work in a run that mostly waits.
     let hold = summary(engine).held.filter(|_| is_threads(hold)).map_or(hold, |(most, _)| most);
-    let waited = Duration::from_nanos(engine.account.waited);
+    let waited = Duration::from_nanos(engine.account.waited());
     let notice = Notice {
         hold,
         real: if engine.carrier.is_overdue() { OVERDUE } else { waited },

@@ -68,7 +68,7 @@ fn await_runnable(handle: &mut Handle) -> bool {
 /// Lets go of the threads that have been joined or detached from outside the bubble.
 #[cold]
 fn honour_claims(handle: &mut Handle) {
-    while let Some(claimed) = handle.world.outside.sharing.claims.pop() {
+    while let Some(claimed) = handle.outside().take_joined() {
         match handle.threads().claim(claimed) {
             // A thread cannot give back the stack that it is on.
             Some(ended) if ended == handle.model.current => {

@@ -83,5 +83,6 @@ pub fn summary(engine: &Engine) -> Summary {
         skipped: Duration::from_nanos(engine.model.skipped),
         held: engine.account.held(),
         unrepeatable: engine.model.unrepeatable,
+        out_of_patience: engine.world.outside.overruled(),
     }
 }

@@ -9,6 +9,11 @@ use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
 use crate::event::{Hold, Wait};
 use crate::model::{Model, Surroundings};
+use crate::report::JumpNotice;
+use crate::sys::arch;
+use crate::sys::kernel::Output;
+use std::io::Write;
+use std::time::Duration;
 
 pub struct World {
     carrier: &'static Carrier,
@@ -18,6 +23,12 @@ pub struct World {
     pub cpu_clocks: CpuClocks,
     pub alarms: Alarms,
     pub outside: Outside,
+    /// The hold that was out of patience at the last look.
+    silent: Option<Hold>,
+    /// Where to mention an open connection, until that has been done.
+    notices: Option<i32>,
+    /// What to call the bubble then: this name, or that of the thread with this thread pointer.
+    name: (Option<&'static str>, usize),
     /// Whether a bubble has started and not been released.
     pub is_live: bool,
 }
@@ -31,7 +42,10 @@ impl World {
             signals: Signals::new(carrier),
             cpu_clocks: CpuClocks::default(),
             alarms: Alarms::default(),
-            outside: Outside::default(),
+            outside: Outside::new(carrier),
+            silent: None,
+            notices: None,
+            name: (None, 0),
             is_live: false,
         }
     }
@@ -41,6 +55,7 @@ impl World {
         self.cpu_clocks.restart();
         self.outside.restart(config, is_shared);
         self.descriptors.restart(self.carrier.traps_calls());
+        (self.notices, self.name) = (Some(config.notices), (config.name, arch::thread_pointer()));
         self.is_live = true;
     }
 
@@ -71,24 +86,39 @@ impl World {
 
     #[cold]
     pub fn classify(&mut self, fd: i32) -> Option<EndpointId> {
-        let children = &mut self.outside.children;
-        self.descriptors.classify(fd, || {
-            children.discover();
-            !children.is_empty()
-        })
+        self.descriptors.classify(fd, || self.outside.has_children())
     }
 
     /// Called before a child starts, which will inherit descriptors.
     pub fn before_child(&mut self) {
         self.descriptors.share_with_strangers();
         self.files.expect_change();
-        self.outside.heard = true;
+        self.outside.note_contact();
     }
 
     /// What may yet act, however long it has been silent.
     #[inline(always)]
-    pub fn any_outside(&mut self) -> Option<Hold> {
-        self.outside.any(&mut self.descriptors)
+    pub fn any_outside(&mut self, model: &Model) -> Option<Hold> {
+        self.outside.any(&mut self.descriptors, model)
+    }
+
+    /// Whether the outside has been silent for so long that it no longer holds the clock.
+    pub fn is_out_of_patience(&mut self) -> bool {
+        self.outside.is_silent(&self.descriptors, 0)
+    }
+
+    /// Says what the user may not expect: the clock is about to leave an outside server behind.
+    #[cold]
+    fn mention_connection(&mut self, model: &Model) {
+        let Some(fd) = self.descriptors.open_connection() else { return };
+        let (Some(notices), (name, root)) = (self.notices.take(), self.name) else { return };
+        // SAFETY: the root is the caller or is stopped, and std finds its thread afresh.
+        let name = name.map(String::from).or_else(|| unsafe {
+            arch::as_thread(root, || std::thread::current().name().map(String::from))
+        });
+        let notice = JumpNotice { name, fd, elapsed: Duration::from_nanos(model.now()) };
+        // There is nowhere else to say it if this fails.
+        let _ = Output(notices).write_all(format!("{notice}\n").as_bytes());
     }
 
     /// Whether a client, a change to a file or a signal from outside would wake a thread.
@@ -114,7 +144,7 @@ impl Surroundings for World {
             self.signals.collect(model);
         }
         if self.carrier.inbox.has_mail() {
-            self.carrier.inbox.deliver(model, &mut self.outside.sharing.claims);
+            self.outside.deliver(self.carrier, model);
         }
         if self.descriptors.has_waiters() {
             self.descriptors.collect(model);
@@ -124,31 +154,64 @@ impl Surroundings for World {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_its_way(&mut self, model: &mut Model) -> Option<Hold> {
         if self.descriptors.may_have_traffic() {
-            let (progress, is_stale) =
-                (self.carrier.progress() + model.jumps, &mut self.outside.is_stale);
-            if let Some(hold) = self.descriptors.on_its_way(model, progress, is_stale) {
-                return Some(hold);
+            let (progress, mut has_changed) = (self.carrier.progress() + model.jumps, false);
+            let hold = self.descriptors.on_its_way(model, progress, &mut has_changed);
+            if has_changed {
+                self.outside.note_change();
+            }
+            if matches!(hold, Some(_)) {
+                return hold;
             }
         }
-        self.outside.sharing.on_its_way()
+        if self.outside.has_lock_waits()
+            && self.outside.must_await_locks(&mut self.descriptors, model)
+        {
+            return Some(Hold::StaticLock);
+        }
+        None
+    }
+
+    fn answer_due(&mut self, model: &mut Model) -> Option<Hold> {
+        let hold =
+            self.any_outside(model).filter(|_| self.outside.is_answer_due(&self.descriptors))?;
+        model.note_unrepeatable(hold);
+        Some(hold)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn outside(&mut self, model: &mut Model) -> Option<Hold> {
-        let Some(hold) = self.any_outside() else {
+        self.silent = None;
+        let Some(hold) = self.any_outside(model) else {
+            if self.outside.do_locks_need_time() {
+                return Some(Hold::StaticLock);
+            }
             self.files.mark(model);
             return None;
         };
         self.files.note_outside();
         self.descriptors.look_again();
-        (!self.outside.is_out_of_patience(&self.descriptors)).then_some(hold)
+        model.note_unrepeatable(hold);
+        if !self.is_out_of_patience() {
+            return Some(hold);
+        }
+        self.silent = Some(hold);
+        self.outside.do_locks_need_time().then_some(Hold::StaticLock)
+    }
+
+    #[inline(always)]
+    fn before_jump(&mut self, model: &Model) {
+        if let Some(hold) = self.silent {
+            self.outside.overrule(hold);
+        }
+        if matches!(self.notices, Some(_)) && self.descriptors.has_outside() {
+            self.mention_connection(model);
+        }
     }
 
     #[inline(always)]
     fn is_stale(&mut self) -> bool {
-        let is_stale = self.outside.is_stale;
+        let is_stale = self.outside.take_change();
         if is_stale {
-            self.outside.is_stale = false;
             self.descriptors.look_again();
         }
         is_stale

@@ -8,7 +8,7 @@ use crate::engine::carrier::Carrier;
 use crate::engine::core::{
     Engine, Fatal, Handle, Process, living, stop, summary, survey, timeline,
 };
-use crate::engine::outside::family;
+use crate::engine::outside;
 use crate::event::Wait;
 use crate::heap;
 use crate::model::{Block, Deadline, Key, ROOT, nanoseconds};
@@ -32,7 +32,7 @@ pub type Outcome<T> = Result<(std::thread::Result<T>, Ending), Box<Failure>>;
 fn start(config: &Config, process: Process, now: u64, fatal: Option<Fatal<'static>>) -> Handle {
     let carrier = Carrier::own().unwrap_or_else(|| {
         process::prepare();
-        family::clean_up_at_exit();
+        outside::clean_up_at_exit();
         Carrier::acquire()
     });
     if carrier.engine().is_null() {
@@ -104,7 +104,9 @@ pub fn run<T>(config: &Config, fatal: Fatal<'_>, body: impl FnOnce() -> T) -> Ou
         // SAFETY: the engine forgets `fatal` before the next bubble, and uses it only in this one.
         let fatal = unsafe { std::mem::transmute::<Fatal<'_>, Fatal<'static>>(fatal) };
         let mut handle = start(config, Process::Shared, 0, Some(fatal));
-        handle.world.outside.sharing.has_ambient_helpers = has_helpers;
+        if has_helpers {
+            handle.outside().add_ambient_helpers();
+        }
         leave(handle);
         let result = catch_unwind(AssertUnwindSafe(body));
         // A child that the body forked comes back here outside the bubble.
@@ -130,7 +132,9 @@ pub fn supervise<T: Send + 'static>(
         let slot = std::sync::Arc::new(std::sync::Mutex::new(None));
         let result = slot.clone();
         let mut handle = start(config, process, 0, None);
-        handle.world.outside.sharing.has_ambient_helpers = has_helpers;
+        if has_helpers {
+            handle.outside().add_ambient_helpers();
+        }
         handle.model.holds_switches = true;
         handle.model.hide_root();
         leave(handle);
@@ -197,7 +201,6 @@ pub fn exit(code: i32) -> ! {
 pub fn adopt(config: &Config, elapsed: Duration, may_serve: bool, fatal: Fatal<'static>) {
     let mut handle = start(config, Process::Own, nanoseconds(elapsed), Some(fatal));
     (handle.is_ambient, handle.may_serve) = (true, may_serve);
-    handle.world.outside.children.discover();
     leave(handle);
 }
 

@@ -49,9 +49,6 @@ pub fn prepare() {
     extern "C" fn before_fork() {
         with_engine(|engine| engine.world.before_child());
     }
-    extern "C" fn in_parent() {
-        with_engine(|engine| engine.world.outside.children.discover());
-    }
     PREPARED.call_once(|| {
         arch::probe_cpu();
         Objects::get();
@@ -59,7 +56,7 @@ pub fn prepare() {
         #[cfg(target_arch = "aarch64")]
         crate::sys::detours::install();
         // SAFETY: the three are plain functions that live for ever.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_forked_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_forked_child)) };
     });
 }
 

@@ -14,10 +14,10 @@ pub struct Account {
     /// The time spent on each sort of hold.
     held: List<(Hold, u64)>,
     /// The real time spent since any thread last made progress, and the part of it with no hold.
-    pub waited: u64,
-    pub stuck: u64,
+    waited: u64,
+    stuck: u64,
     progress: u64,
-    pub has_given_notice: bool,
+    has_given_notice: bool,
 }
 
 impl Account {
@@ -32,6 +32,30 @@ impl Account {
             Some((_, total)) => *total += span,
             None => self.held.push((hold, span)),
         }
+    }
+
+    /// As [`Self::charge`], for a time in which no thread ran.
+    pub fn charge_wait(&mut self, hold: Hold, span: u64) {
+        self.waited += span;
+        self.charge(hold, span);
+    }
+
+    pub fn waited(&self) -> u64 {
+        self.waited
+    }
+
+    /// Notes that nothing held the clock for that part of the wait.
+    pub fn note_stuck(&mut self, span: u64) {
+        self.stuck += span;
+    }
+
+    pub fn stuck(&self) -> u64 {
+        self.stuck
+    }
+
+    /// True only the first time, since a bubble says what holds it just once.
+    pub fn take_notice(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_given_notice, true)
     }
 
     pub fn note_progress(&mut self, progress: u64) {

@@ -1,72 +1,156 @@
-//! The child processes that have not exited.
+//! A bubble's descendants. They are outside, so the clock follows real time while any is alive.
 
-use super::Outside;
+use crate::engine::orphans::{self, with_table};
 use crate::event::Hold;
 use crate::heap::List;
-use crate::model::MILLISECOND;
 use crate::sys::actions::Action;
-use crate::sys::kernel::{self, raw, zeroed};
+use crate::sys::children::{self, Which};
+use crate::sys::kernel;
 
-/// In a shared process any thread may get the `SIGCHLD`, and its handler takes a moment to tell us.
-const HANDLER_DELAY: u64 = 50 * MILLISECOND;
+/// A descendant whose id is not known.
+const SOME_CHILD: Hold = Hold::Child(0);
 
 #[derive(Default)]
 pub struct Children {
+    /// Whether every child of the process is this bubble's.
+    owns_process: bool,
+    /// Whether any descendant may be alive. If not, nothing else here is in use.
+    may_live: bool,
+    /// How many threads are starting a child.
+    starting: u32,
+    /// The children and orphans that were running when last looked at.
     running: List<i32>,
-    /// The last to exit and when, while its signal may still be in another thread's hands.
-    exited: Option<(i32, u64)>,
+    /// The orphans that were there before this bubble had a descendant. An orphan does not say whose
+    /// it was, so any later one may be this bubble's.
+    unrelated: List<i32>,
+    /// The children that have exited while the program had a handler for `SIGCHLD`.
+    exited: List<i32>,
+    has_changed: bool,
 }
 
 impl Children {
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.running.is_empty() && matches!(self.exited, None)
-    }
-
-    pub fn is_any_running(&self) -> bool {
-        self.running.iter().any(|&child| is_running(child))
-    }
-
-    pub fn adopt(&mut self, child: i32) {
-        if child > 0 && !self.running.contains(&child) {
-            self.running.push(child);
+    pub fn restart(&mut self, owns_process: bool) {
+        self.owns_process = owns_process;
+        if owns_process || orphans::has_started_any() {
+            self.inherit();
         }
     }
 
-    /// Adopts every child of the carrier.
-    pub fn discover(&mut self) {
-        let mut buffer = [0; 4096];
-        let children = kernel::read_proc(format_args!("thread-self/children"), &mut buffer);
-        children.split_ascii_whitespace().flat_map(str::parse).for_each(|child| self.adopt(child));
-    }
-}
-
-/// Looks without reaping. A child that somebody has reaped is not running either.
-fn is_running(child: i32) -> bool {
-    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
-    // SAFETY: the call fills the structure, which is plain data.
-    unsafe {
-        let mut info: libc::siginfo_t = zeroed();
-        raw!(SYS_waitid, libc::P_PID, child, &raw mut info, options) == 0 && info.si_pid() == 0
-    }
-}
-
-impl Outside {
+    /// Takes on the children that the root started before the bubble.
     #[cold]
-    pub(super) fn child_hold(&mut self) -> Option<Hold> {
-        let children = &mut self.children;
-        while let Some(&child) = children.running.last() {
-            if is_running(child) {
-                return Some(Hold::Child(child));
+    fn inherit(&mut self) {
+        if self.owns_process {
+            with_table(|table| table.watch());
+            return self.look_again();
+        }
+        self.running = with_table(|table| table.running(Some(kernel::thread_id())));
+        if !self.running.is_empty() {
+            self.watch();
+        }
+    }
+
+    /// Called when something outside the bubble may have started a child of this process.
+    pub fn look_again(&mut self) {
+        if self.owns_process && children::exists(Which::Any) {
+            self.watch();
+        }
+    }
+
+    fn watch(&mut self) {
+        if std::mem::replace(&mut self.may_live, true) {
+            return;
+        }
+        with_table(|table| {
+            table.watch();
+            table.become_subreaper();
+            if !self.owns_process && children::exists(Which::Any) {
+                table.update();
+                self.unrelated = table.orphans().iter().copied().collect();
             }
-            children.running.pop();
-            (self.is_stale, self.heard) = (true, true);
-            if self.sharing.is_shared && Action::of(libc::SIGCHLD).is_handled() {
-                children.exited = Some((child, kernel::real_now()));
+        });
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        if self.may_live {
+            with_table(|table| table.unwatch());
+            *self = Self { owns_process: self.owns_process, ..Self::default() };
+        }
+    }
+
+    #[inline(always)]
+    pub fn may_live(&self) -> bool {
+        self.may_live
+    }
+
+    pub fn note_starting(&mut self) {
+        self.watch();
+        self.starting += 1;
+        orphans::note_starting();
+    }
+
+    /// Does nothing unless the current thread was starting a child.
+    pub fn note_started(&mut self, child: Option<i32>) {
+        if self.starting != 0 && orphans::note_started(child) {
+            self.starting -= 1;
+            child.into_iter().for_each(|child| self.running.push(child));
+        }
+    }
+
+    /// A descendant that is alive, or may be.
+    #[cold]
+    pub fn hold(&mut self) -> Option<Hold> {
+        loop {
+            while let Some(&child) = self.running.last() {
+                if children::is_running(child) {
+                    if children::has_zombie() {
+                        with_table(|table| table.update());
+                    }
+                    return Some(Hold::Child(child));
+                }
+                self.running.pop();
+                self.has_changed = true;
+                if !self.owns_process && Action::of(libc::SIGCHLD).is_handled() {
+                    self.exited.push(child);
+                }
+            }
+            if self.starting != 0 || !self.find_more() {
+                return Some(SOME_CHILD);
+            }
+            if self.running.is_empty() {
+                return None;
             }
         }
-        self.is_stale |=
-            children.exited.take_if(|(_, at)| kernel::real_now() - *at > HANDLER_DELAY).is_some();
-        children.exited.map(|(child, _)| Hold::Child(child))
+    }
+
+    /// Fills `running`, which is empty. Returns false if a descendant may have been missed.
+    fn find_more(&mut self) -> bool {
+        with_table(|table| {
+            if self.owns_process {
+                self.running = table.running(None);
+            }
+            let is_complete = table.update();
+            let related = table.orphans().iter().filter(|orphan| !self.unrelated.contains(orphan));
+            related.for_each(|&orphan| self.running.push(orphan));
+            if self.owns_process && self.running.is_empty() {
+                // The update finds the children that came before an exec.
+                self.running = table.running(None);
+            }
+            is_complete || !self.running.is_empty()
+        })
+    }
+
+    /// Whether a descendant has exited since this was last asked.
+    pub fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+
+    /// Whether the `SIGCHLD` for one that has exited went to a thread outside the bubble, whose
+    /// handler may have yet to pass the news on. The bubble must have collected its own signals since.
+    pub fn take_stray_signal(&mut self) -> bool {
+        let exited = std::mem::take(&mut self.exited);
+        !exited.is_empty()
+            && with_table(|table| exited.iter().any(|&child| table.has_stray_signal(child)))
     }
 }

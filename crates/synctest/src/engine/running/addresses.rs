@@ -1,12 +1,12 @@
 //! Waits and wakes that threads and processes outside the bubble may take part in.
 
-use crate::engine::carrier::waiters::{is_on_own_stack, wake_bubbles};
+use crate::engine::carrier::waiters::{is_on_own_stack, wake_bubbles, would_give_work};
 use crate::engine::core::Handle;
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Key, Recheck};
+use crate::model::{Block, Key, NEVER, Recheck};
 use crate::report::Cause;
-use crate::sys::kernel;
 use crate::sys::objects::Objects;
+use crate::sys::{arch, kernel};
 
 /// Runs `wait` with the clock held for something outside that only this thread knows of.
 pub fn holding<T>(
@@ -14,13 +14,11 @@ pub fn holding<T>(
     hold: Option<Hold>,
     wait: impl FnOnce(&mut Handle) -> T,
 ) -> T {
+    let Some(hold) = hold else { return wait(handle) };
     let id = handle.model.current;
-    if let Some(hold) = hold {
-        handle.world.outside.holds.push((id, hold));
-        handle.world.outside.heard = true;
-    }
+    handle.world.outside.declare(id, hold);
     let result = wait(handle);
-    handle.world.outside.holds.retain(|&(holder, _)| holder != id);
+    handle.world.outside.retract(id);
     result
 }
 
@@ -33,48 +31,74 @@ pub fn wait_on(
     mut must_wait: impl FnMut() -> bool,
 ) -> Option<Waker> {
     let (address, id) = (block.key.0 as usize, handle.model.current);
-    handle.world.outside.presence.count(address);
-    let mut waker = None;
-    if must_wait() {
-        let is_brief = handle.world.outside.sharing.is_shared && may_be_held_briefly(handle, block);
-        if is_brief {
-            handle.world.outside.sharing.brief.push((id, address, None));
+    handle.world.outside.expect_wake(address);
+    if !must_wait() {
+        return None;
+    }
+    let is_lock = handle.world.outside.is_process_shared() && may_be_held_outside(handle, block);
+    let mut may_reorder = false;
+    if is_lock {
+        let now = handle.model.now();
+        may_reorder = handle.model.has_runnable() || handle.model.is_seeded();
+        handle.world.outside.begin_lock_wait(id, now);
+    }
+    let jumps = handle.model.jumps;
+    let waker = handle.block_until(block, |_| !must_wait());
+    if is_lock {
+        handle.world.outside.end_lock_wait(id);
+        // If a thread outside had the lock, it has had a say in the order of this bubble's threads.
+        if may_reorder && matches!(waker, None | Some(Waker::Outside)) {
+            handle.model.note_unrepeatable(Hold::StaticLock);
         }
-        let jumps = handle.model.jumps;
-        waker = handle.block_until(block, |_| !must_wait());
-        if is_brief {
-            handle.world.outside.sharing.brief.retain(|&(waiter, ..)| waiter != id);
-        }
-        if matches!(waker, Some(Waker::Outside)) {
-            // A wake for an earlier user of this address changes nothing here.
-            let is_meant = block.wait == Wait::Condition || !must_wait();
-            woken_from_outside(handle, address, is_meant && jumps != handle.model.jumps);
-        }
+    } else if matches!(waker, Some(Waker::Outside)) {
+        // A wake may be a late one for an earlier user of this address.
+        let is_meant = block.wait == Wait::Condition || !must_wait();
+        woken_from_outside(handle, is_meant, jumps != handle.model.jumps);
     }
     waker
 }
 
+/// Whether this may be a wait for a static lock that another test holds. A futex does not say what it
+/// stands for, nor who holds it.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn may_be_held_briefly(handle: &mut Handle, block: &Block) -> bool {
+fn may_be_held_outside(handle: &mut Handle, block: &Block) -> bool {
     let address = block.key.0 as usize;
     let has_yielded = handle.threads().take_yield();
-    // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
-    if matches!((block.wait, block.recheck), (Wait::Futex | Wait::Mutex, Recheck::Yes)) {
-        return true;
+    match (block.wait, block.recheck) {
+        // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
+        (Wait::Futex | Wait::Mutex, Recheck::Yes) => true,
+        (Wait::Mutex | Wait::Condition, _) => false,
+        _ if has_yielded && is_in_lock_queue(address) => true,
+        // std's locks have no timeouts, so this is a condition variable or a channel.
+        (Wait::Futex, _) if block.deadline.at != NEVER => false,
+        _ => handle.threads().is_static(address),
     }
-    let is_static = handle.threads().is_static(address);
-    (is_static || (has_yielded && is_on_own_stack(address)))
-        && handle.world.outside.sharing.is_own.get(address as u64) != Some(true)
+}
+
+/// Some locks yield for a while, and then park each waiter on a word of the waiter's own. That is
+/// in its frame, or else in a thread-local record that has the lock's address close by.
+#[cold]
+fn is_in_lock_queue(address: usize) -> bool {
+    const THREAD_LOCALS: usize = 16 << 10;
+    const RECORD: usize = 40;
+    let is_static = |word| Objects::get().is_static(word as usize);
+    is_on_own_stack(address)
+        || (address.abs_diff(arch::thread_pointer()) < THREAD_LOCALS
+            && (address - RECORD..address + RECORD)
+                .step_by(8)
+                .any(|near| kernel::read_word(near & !7).is_some_and(is_static)))
 }
 
 #[cold]
-fn woken_from_outside(handle: &mut Handle, address: usize, is_too_late: bool) {
-    handle.world.outside.heard = true;
-    let sharing = &mut handle.world.outside.sharing;
-    if Objects::get().is_static(address) {
-        sharing.is_own.insert(address as u64, false);
+fn woken_from_outside(handle: &mut Handle, is_meant: bool, has_jumped: bool) {
+    handle.model.note_unrepeatable(Hold::Thread);
+    let outside = &mut handle.world.outside;
+    if !is_meant || outside.had_helpers() {
+        return outside.note_contact();
     }
-    if is_too_late && sharing.is_shared && sharing.helpers_seen_at.is_none() {
+    // The waker knows of this bubble, and may have more for it.
+    outside.note_work_sent();
+    if has_jumped && outside.is_process_shared() && outside.overruled().is_none() {
         handle.fail(Cause::Shared(handle.model.number()));
     }
 }
@@ -94,31 +118,18 @@ pub fn wake_on(
     if woken == most {
         return woken;
     }
-    let census = handle.world.outside.presence.census(address);
-    if census.has_other_bubbles {
+    let others = handle.world.outside.other_waiters(address);
+    if others.in_bubbles {
         wake_bubbles(address, Some(handle.carrier));
     }
-    if !census.has_any_in_kernel {
+    if !others.in_kernel {
         return woken;
     }
-    let strangers = in_kernel(most - woken);
-    if strangers != 0 && census.has_lasting_in_kernel {
-        woke_outside(handle, address);
+    let is_work = would_give_work(address);
+    let woken_outside = in_kernel(most - woken);
+    if is_work.unwrap_or(woken_outside != 0) {
+        handle.model.note_unrepeatable(Hold::Thread);
+        handle.world.outside.note_work_sent();
     }
-    woken + strangers
-}
-
-#[cold]
-fn woke_outside(handle: &mut Handle, address: usize) {
-    handle.world.outside.heard = true;
-    let number = handle.model.number();
-    let sharing = &mut handle.world.outside.sharing;
-    if sharing.has_helpers() || Objects::get().is_static(address) {
-        return;
-    }
-    if sharing.is_shared {
-        sharing.culprit = Some(number);
-    } else {
-        sharing.stranger_woken_at = Some(kernel::real_now());
-    }
+    woken + woken_outside
 }

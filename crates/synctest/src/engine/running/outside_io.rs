@@ -54,8 +54,7 @@ pub fn give_time(
     let (began, mut given) = (kernel::real_now(), 0);
     let mut has_ended = |handle: &mut Handle| {
         let world = &mut handle.world;
-        let needs_none =
-            world.outside.is_out_of_patience(&world.descriptors) || handle.model.stopped;
+        let needs_none = world.is_out_of_patience() || handle.model.stopped;
         given = if needs_none { most } else { kernel::real_now() - began };
         is_over(handle) || given >= most
     };

@@ -141,5 +141,5 @@ pub fn read_counter(handle: &mut Handle) -> u64 {
     }
     let engine = &mut **handle;
     engine.busy.counter.reads = engine.busy.reads;
-    engine.busy.counter.ticks_at(engine.model.now(), engine.world.outside.sharing.is_shared)
+    engine.busy.counter.ticks_at(engine.model.now(), engine.world.outside.is_process_shared())
 }

@@ -34,6 +34,9 @@ impl Signals {
 
     /// Routes a signal that the kernel gave to the carrier.
     pub(super) fn route(&mut self, model: &mut Model, mut info: siginfo_t) {
+        if info.si_errno != ROUTED && !crate::engine::orphans::screen_signal(&mut info) {
+            return;
+        }
         let is_own = info.si_errno == ROUTED
             || info.si_code == libc::SI_TKILL
             || OWN_FAULT & bit(info.si_signo) != 0;

@@ -1,7 +1,7 @@
 //! One of the program's own signals.
 
 use super::take_over::undo_interruption;
-use crate::engine::{Carrier, enter, leave, with_engine};
+use crate::engine::{Carrier, enter, leave, orphans, with_engine};
 use crate::sys::actions::{self, bit};
 use crate::sys::arch::Interrupted;
 use crate::sys::kernel;
@@ -18,7 +18,11 @@ pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_
     // SAFETY: as above.
     let interrupted = || Interrupted(unsafe { &mut *context });
     let is_fault = actions::is_fault(details);
-    let Some(carrier) = Carrier::current() else { return act() };
+    let Some(carrier) = Carrier::current() else {
+        return if orphans::screen_signal(details) {
+            act()
+        };
+    };
     let Some(mut handle) = enter() else {
         return if is_fault { act() } else { carrier.catch(details) };
     };

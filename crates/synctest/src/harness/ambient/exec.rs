@@ -41,7 +41,9 @@ pub unsafe fn carry_over(
     status.totals.held.take_if(|(time, _)| *time < WRAPPER_HOLD);
     let _ = ambient.send(&status);
     let totals = status.totals.clone();
-    let resume = Some(Resume { start, elapsed: summary.elapsed, totals, timers });
+    let children = engine::with_engine(|_| engine::orphans::to_carry_over()).flatten();
+    let children = children.map(|children| children.to_vec());
+    let resume = Some(Resume { start, elapsed: summary.elapsed, totals, timers, children });
     let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
     let entries =

@@ -61,6 +61,9 @@ fn start(orders: &'static Orders, program: &'static Program) -> Result<(), Strin
 
     let elapsed = resume.map_or(Duration::ZERO, |resume| resume.elapsed);
     let may_serve = !program.is_test;
+    if let Some(children) = resume.and_then(|resume| resume.children.as_deref()) {
+        engine::orphans::resume(children);
+    }
     engine::adopt(&config, elapsed, may_serve, &end::fail);
     resume.iter().flat_map(|resume| &resume.timers).for_each(timers::arm);
     Ok(())

@@ -82,6 +82,8 @@ pub struct Resume {
     pub totals: Totals,
     /// The timers that are armed.
     pub timers: Vec<Timer>,
+    /// The program's own children, if the bubble has made the process a subreaper.
+    pub children: Option<Vec<i32>>,
 }
 
 /// A timer that outlives an exec.
@@ -105,5 +107,5 @@ wire!(
 );
 wire!(struct Body { earlier, seed, entropy, server, stdout, notices, blocked, randomises });
 wire!(struct Program { name, seed, options, library, notices, only, is_test, resume });
-wire!(struct Resume { start, elapsed, totals, timers });
+wire!(struct Resume { start, elapsed, totals, timers, children });
 wire!(struct Timer { descriptor, left, interval });
