@@ -124,8 +124,13 @@ impl Bubble {
     /// Lets the clock jump once the outside has been silent for `patience` of real time.
     ///
     /// By default the clock follows real time for as long as a thread waits on the outside, which
-    /// an idle pooled database connection does for ever. A reply that takes longer than `patience`
-    /// can lose to its timeout.
+    /// an idle pooled database connection does for ever, and for as long as a child lives. This is
+    /// your word that an outside which has been silent that long will stay silent.
+    ///
+    /// While a request is unanswered, silence counts only after 10 real seconds. Patience is spent
+    /// once, and only new contact renews it. Once it has run out, a bubble that has no deadline is in
+    /// deadlock. A reply that comes later can lose to its timeout, and a report then says that
+    /// patience ran out.
     pub fn outside_patience(mut self, patience: Duration) -> Self {
         self.options.outside_patience = Some(patience);
         self
