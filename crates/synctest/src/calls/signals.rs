@@ -213,10 +213,6 @@ pub fn send(handle: &mut Handle, target: Option<Id>, info: siginfo_t) -> Reply {
     Ok(0)
 }
 
-pub fn send_to_thread(handle: &mut Handle, id: Id, signal: i32, code: i32, value: usize) -> isize {
-    super::untyped(send(handle, Some(id), signal_info(signal, code, value)))
-}
-
 /// The details that the program gave, or else those that the kernel would fill in.
 fn details_of(signal: i32, code: i32, given: In<siginfo_t>) -> siginfo_t {
     let mut info = given.get().unwrap_or_else(|| signal_info(signal, code, 0));

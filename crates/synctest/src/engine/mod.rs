@@ -45,6 +45,7 @@ pub use life::gate::{
     with_engine,
 };
 pub use life::process::{
-    IDENTIFY, identity, in_forked_child, is_first_copy, prepare, starting_others, without_traps,
+    IDENTIFY, after_starting, before_starting, identity, in_forked_child, is_first_copy, prepare,
+    starting_others, without_traps,
 };
 pub use part::Part;

@@ -120,10 +120,10 @@ pub unsafe extern "C" fn getcontext(context: *mut ucontext_t) -> i32 {
 
 extern "C" fn choose_getcontext() -> usize {
     #[unsafe(naked)]
-    unsafe extern "C" fn in_bubble() {
+    unsafe extern "C" fn ours() {
         save_context_then!(find_getcontext, finish_saving)
     }
-    if is_in_bubble() { in_bubble as *const () as usize } else { find_getcontext() }
+    if is_in_bubble() { ours as *const () as usize } else { find_getcontext() }
 }
 
 #[unsafe(naked)]
@@ -134,11 +134,11 @@ pub unsafe extern "C" fn swapcontext(saved: *mut ucontext_t, next: *const uconte
 
 extern "C" fn choose_swapcontext() -> usize {
     #[unsafe(naked)]
-    unsafe extern "C" fn in_bubble() {
+    unsafe extern "C" fn ours() {
         save_context_then!(find_getcontext, finish_swapping)
     }
     before_real_mask();
-    if is_in_bubble() { in_bubble as *const () as usize } else { libcs!(swapcontext) }
+    if is_in_bubble() { ours as *const () as usize } else { libcs!(swapcontext) }
 }
 
 extern "C" fn find_getcontext() -> usize {

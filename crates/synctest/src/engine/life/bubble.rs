@@ -61,7 +61,7 @@ fn drain(handle: &mut Handle) {
 /// Blocks the root, out of reach of signals, until the clock has stopped and nothing can run.
 fn await_drained(handle: &mut Handle) {
     let block = Block::new(Wait::Idle, Key::DRAIN, Deadline::NONE);
-    let mask = handle.world.signals.threads[ROOT].mask;
+    let mask = handle.signals().mask();
     handle.signals().set_own_mask(!0);
     handle.model.block(&block);
     handle.schedule();

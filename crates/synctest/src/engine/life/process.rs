@@ -79,20 +79,42 @@ pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Runs a function of libc that starts threads or processes, and that may block. The counter does
-/// not trap while the calling thread runs in it, because what it starts would inherit that and crash.
+/// Runs a function of libc that starts threads or processes, and that may block. While the calling
+/// thread runs in it, the kernel thread is as they should inherit it: see [`before_starting`].
 pub fn starting_others<T>(start: impl FnOnce() -> T) -> T {
-    let release = || {
-        traps::release_counter();
-        tls::slots().starts_others.replace(true)
-    };
-    let was_starting = with_engine(|_| release()).unwrap_or_else(release);
-    let result = start();
-    let errno = kernel::errno();
-    tls::slots().starts_others.set(was_starting);
-    if !was_starting {
-        with_engine(|_| traps::trap_counter());
+    /// Its drop runs if the thread is cancelled too.
+    struct Starting;
+    impl Drop for Starting {
+        fn drop(&mut self) {
+            let errno = kernel::errno();
+            tls::slots().starts_others.set(false);
+            with_engine(after_starting);
+            kernel::set_errno(errno);
+        }
     }
-    kernel::set_errno(errno);
-    result
+    let is_outermost = with_engine(|handle| {
+        before_starting(handle);
+        !tls::slots().starts_others.replace(true)
+    });
+    let _starting = match is_outermost {
+        Some(true) => Some(Starting),
+        Some(false) => None,
+        None => {
+            traps::release_counter();
+            None
+        }
+    };
+    start()
+}
+
+/// Gives the kernel thread the current thread's own mask, and no trap on the counter.
+pub fn before_starting(handle: &mut Handle) {
+    traps::release_counter();
+    handle.signals().share_own_mask();
+}
+
+/// Makes the kernel thread fit for all of the bubble's threads again.
+pub fn after_starting(handle: &mut Handle) {
+    traps::trap_counter();
+    handle.signals().stop_sharing_own_mask();
 }

@@ -2,15 +2,11 @@
 
 use super::Signals;
 use crate::engine::Part;
-use crate::model::{Id, Model};
-use crate::sys::actions::{RESERVED, UNBLOCKABLE};
+use crate::model::Id;
+use crate::sys::actions::{POKE, RESERVED, UNBLOCKABLE, bit};
 use crate::sys::kernel;
 
 impl Signals {
-    pub fn set_mask(&mut self, model: &Model, mask: u64) {
-        self.set_mask_of(model.current, mask);
-    }
-
     pub(super) fn set_mask_of(&mut self, id: Id, mask: u64) {
         self.threads[id].mask = mask & !UNBLOCKABLE;
         let (mut common, count) = (!RESERVED, self.threads.len());
@@ -36,6 +32,14 @@ impl Signals {
         self.set_kernel_mask(self.common_mask | lent);
     }
 
+    /// Sets the kernel's mask whatever it is thought to be. Pokes stay blocked if they are.
+    fn overwrite_kernel_mask(&mut self, mask: u64) {
+        self.carrier.note_kernel_mask(mask);
+        if kernel::swap_mask(Some(mask | bit(POKE))) & bit(POKE) == 0 {
+            kernel::swap_mask(Some(mask));
+        }
+    }
+
     #[inline(always)]
     pub(super) fn set_kernel_mask(&mut self, mask: u64) {
         if self.carrier.kernel_mask() != mask {
@@ -57,6 +61,16 @@ impl Part<'_, Signals> {
             self.state.take_back();
         }
         self.state.set_mask_of(self.model.current, mask);
+    }
+
+    /// Has the kernel block what the current thread does, for a child that libc is about to start.
+    pub(in crate::engine) fn share_own_mask(&mut self) {
+        self.state.overwrite_kernel_mask(self.mask() & !RESERVED);
+    }
+
+    /// Undoes that, and whatever libc has done to the kernel's mask since.
+    pub(in crate::engine) fn stop_sharing_own_mask(&mut self) {
+        self.state.overwrite_kernel_mask(self.common_mask | self.lent_set());
     }
 
     /// Sets it once the thread has handled the signals that its present mask lets through.

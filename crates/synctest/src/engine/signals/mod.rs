@@ -18,13 +18,13 @@ use libc::stack_t;
 use pending::Pending;
 
 #[derive(Clone, Copy)]
-pub struct ThreadSignals {
-    pub mask: u64,
+struct ThreadSignals {
+    mask: u64,
     /// The mask to go back to once a call that replaced it has had its signal handled.
-    pub saved_mask: Option<u64>,
+    saved_mask: Option<u64>,
     /// What it waits for in `sigwait`.
     awaited: u64,
-    pub alternate_stack: stack_t,
+    alternate_stack: stack_t,
 }
 
 impl ThreadSignals {
@@ -36,7 +36,7 @@ impl ThreadSignals {
 pub struct Signals {
     carrier: &'static Carrier,
     /// By [`Id`].
-    pub threads: List<ThreadSignals>,
+    threads: List<ThreadSignals>,
     pending: List<Pending>,
     /// The signals that some `signalfd` reads.
     readable: u64,
@@ -87,29 +87,13 @@ impl Signals {
             }
         }
     }
-
-    pub fn inherit(&mut self, parent: Id, child: Id) {
-        let state = ThreadSignals::with(self.threads[parent].mask);
-        if self.threads.len() == child {
-            self.threads.push(state)
-        } else {
-            self.threads[child] = state
-        }
-    }
-
-    pub fn forget(&mut self, model: &crate::model::Model, id: Id) {
-        if !self.lent.is_empty() {
-            self.take_back();
-        }
-        self.pending.retain(|pending| pending.target != Some(id));
-        self.set_mask(model, !0);
-    }
 }
 
 impl Part<'_, Signals> {
     /// Gives a new thread the current one's mask.
     pub fn inherit(&mut self, child: Id) {
-        self.state.inherit(self.model.current, child);
+        let (state, threads) = (ThreadSignals::with(self.mask()), &mut self.state.threads);
+        if threads.len() == child { threads.push(state) } else { threads[child] = state }
     }
 
     /// Gives a new thread a mask of its own.
@@ -120,7 +104,9 @@ impl Part<'_, Signals> {
 
     /// The current thread has ended. It takes no more signals, and those that were for it are lost.
     pub fn end_thread(&mut self) {
-        self.state.forget(self.model, self.model.current);
+        self.set_own_mask(!0);
+        let id = self.model.current;
+        self.state.pending.retain(|pending| pending.target != Some(id));
     }
 
     /// The mask and the alternate stack that the current thread is to have outside the bubble.

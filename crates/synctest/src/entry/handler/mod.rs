@@ -7,7 +7,9 @@ mod take_over;
 
 use super::raw::by_number;
 use crate::engine::carrier::Poke;
-use crate::engine::{Carrier, Handle, enter, leave, leave_at_once, running};
+use crate::engine::{
+    Carrier, Handle, after_starting, before_starting, enter, leave, leave_at_once, running,
+};
 use crate::sys::actions::{self, Action, POKE};
 use crate::sys::arch::Interrupted;
 use crate::sys::kernel::{self, error};
@@ -30,9 +32,11 @@ pub unsafe extern "C-unwind" fn handle(
     // SAFETY: the kernel passes both, and they are this handler's alone.
     let (details, mut interrupted) = unsafe { (&mut *info, Interrupted(&mut *context)) };
     let (errno, mask) = (kernel::errno(), Carrier::current().map(Carrier::kernel_mask));
-    // Other threads may run from here, and they need the trap that this one is doing without.
-    let lacks_trap =
-        mask.is_some() && tls::slots().starts_others.get() && behind_gate(traps::trap_counter);
+    // Other threads may run from here, so the kernel thread must be fit for them.
+    let is_starting = mask.is_some() && tls::slots().starts_others.get();
+    if is_starting {
+        if_enterable(after_starting);
+    }
     let is_ours = match (signal, details.si_code) {
         (SIGSYS, SYS_USER_DISPATCH) if mask.is_some() => {
             // SAFETY: for this signal, the seventh `int` is the call's number.
@@ -55,8 +59,8 @@ pub unsafe extern "C-unwind" fn handle(
         // SAFETY: these are the kernel's arguments.
         unsafe { deliver(signal, info, context) };
     }
-    if lacks_trap {
-        behind_gate(traps::release_counter);
+    if is_starting {
+        if_enterable(before_starting);
     }
     // The return from a handler puts back the mask and the alternate stack of its start.
     let now = match (mask, Carrier::current()) {
@@ -69,6 +73,14 @@ pub unsafe extern "C-unwind" fn handle(
         _ => return,
     };
     interrupted.set_mask(now);
+}
+
+/// Runs `action` inside the engine, unless that is what the signal has interrupted.
+fn if_enterable(action: fn(&mut Handle)) {
+    if let Some(mut handle) = enter() {
+        action(&mut handle);
+        leave_at_once(handle);
+    }
 }
 
 /// Runs `action` with the gate closed, so that its own system calls do not trap.
@@ -101,7 +113,9 @@ fn inline_call(number: i32, interrupted: &mut Interrupted<'_>) -> bool {
 
 /// Goes back to code that was interrupted. Inside libc it must not be sent anywhere else.
 fn resume(handle: Handle, interrupted: &Interrupted<'_>) {
-    if !handle.carrier.needs_attention() || Objects::get().is_system_code(interrupted.pc()) {
+    if !Carrier::current().is_some_and(Carrier::needs_attention)
+        || Objects::get().is_system_code(interrupted.pc())
+    {
         return leave_at_once(handle);
     }
     actions::allow_pokes(true);
