@@ -18,6 +18,7 @@ cases!(
     a_handler_may_block,
     ignored_signals_interrupt_nothing,
     alternate_stacks,
+    a_handler_may_block_on_its_alternate_stack,
     broken_pipe,
     a_blocked_signal_from_a_call_ends_nothing,
     a_handlers_mask_is_its_threads_alone,
@@ -175,6 +176,25 @@ unsafe fn alternate_stacks() {
     }
     call!(sigaltstack(&stack_t { ss_flags: SS_DISABLE, ..stack }, null_mut()));
     see!(alternate_stack().ss_flags);
+}
+
+unsafe fn a_handler_may_block_on_its_alternate_stack() {
+    static PIPE: AtomicI32 = AtomicI32::new(0);
+    unsafe extern "C" fn await_a_byte(_: c_int) {
+        let kept = std::hint::black_box([7_u8; 8192]);
+        call!(get(PIPE.load(SeqCst), 1), std::hint::black_box(&kept).iter().all(|&byte| byte == 7));
+    }
+    let (input, output) = new_pipe();
+    PIPE.store(input, SeqCst);
+    handle(SIGUSR1, SA_ONSTACK, await_a_byte as *const ());
+    catch(SIGUSR2, SA_ONSTACK);
+    let handling = blocked(|| {
+        sigaltstack(&stack_t { ss_sp: bytes(1 << 20), ss_flags: 0, ss_size: 1 << 20 }, null_mut());
+        raise(SIGUSR1)
+    });
+    call!(raise(SIGUSR2), caught());
+    put(output, 1);
+    see!(handling.join().unwrap());
 }
 
 unsafe fn broken_pipe() {

@@ -12,7 +12,7 @@ use crate::model::{Block, Deadline, Id, Key, NEVER, Stamp, Turn};
 use crate::sys::actions::{self, Action, KernelAction, LAST_SIGNAL};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{self, args, signal_info};
-use crate::sys::signals::NO_ALTERNATE_STACK;
+use crate::sys::signals::{NO_ALTERNATE_STACK, SS_AUTODISARM};
 use libc::{EFAULT, EINTR, EINVAL, siginfo_t, stack_t};
 
 /// The size of the kernel's signal set, which each call is told.
@@ -181,15 +181,15 @@ fn suspend(handle: &mut Handle, mask: In<u64>) -> Reply {
 
 /// `sigaltstack`.
 fn alternate_stack(handle: &mut Handle, new: In<stack_t>, old: Out<stack_t>) -> Reply {
-    /// `SS_AUTODISARM`, which may come with any mode.
-    const DISARMS: i32 = i32::MIN;
     let mut before = handle.signals().alternate_stack();
     let is_on_it =
         (&raw const before as usize).wrapping_sub(before.ss_sp as usize) < before.ss_size;
     let stack = match new.get() {
         None => before,
         Some(_) if is_on_it => return Err(Failed(libc::EPERM)),
-        Some(new) if new.ss_flags & !DISARMS > libc::SS_DISABLE => return Err(Failed(EINVAL)),
+        Some(new) if new.ss_flags & !SS_AUTODISARM > libc::SS_DISABLE => {
+            return Err(Failed(EINVAL));
+        }
         Some(stack_t { ss_flags, .. }) if ss_flags & libc::SS_DISABLE != 0 => {
             stack_t { ss_flags, ..NO_ALTERNATE_STACK }
         }

@@ -8,6 +8,9 @@ use libc::{siginfo_t, sigset_t, stack_t};
 pub const NO_ALTERNATE_STACK: stack_t =
     stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 
+/// A flag of an alternate stack, by which the kernel forgets it while a handler is on it.
+pub const SS_AUTODISARM: i32 = i32::MIN;
+
 /// The part of libc's set that the kernel uses.
 pub fn bits_of(set: &sigset_t) -> u64 {
     // SAFETY: a set starts with those 64 bits.

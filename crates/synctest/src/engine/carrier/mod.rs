@@ -110,12 +110,17 @@ impl Carrier {
         let carrier = Self::all().find(claim).unwrap_or_else(Self::create);
         carrier.thread_id.store(kernel::thread_id(), SeqCst);
         carrier.traps_calls.store(traps::trap_system_calls(&carrier.gate), SeqCst);
-        let ss_sp = carrier.alternate_stack as *mut _;
-        let stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: ALTERNATE_STACK };
-        // SAFETY: the stack is never freed, and no other kernel thread has this carrier.
-        unsafe { kernel::swap_alternate_stack(Some(&stack)) };
+        carrier.use_alternate_stack();
         tls::slots().carrier.set(std::ptr::from_ref(carrier) as usize);
         carrier
+    }
+
+    /// Has the calling kernel thread, which is this carrier's, handle its faults on the carrier's stack.
+    pub(super) fn use_alternate_stack(&self) {
+        let ss_sp = self.alternate_stack as *mut _;
+        let stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: ALTERNATE_STACK };
+        // SAFETY: the stack is never freed.
+        unsafe { kernel::swap_alternate_stack(Some(&stack)) };
     }
 
     fn create() -> &'static Self {

@@ -7,7 +7,7 @@ use crate::engine::carrier::Carrier;
 use crate::sys::actions::{Action, bit};
 use crate::sys::kernel;
 use crate::sys::next::next;
-use crate::sys::signals::NO_ALTERNATE_STACK;
+use crate::sys::signals::{NO_ALTERNATE_STACK, SS_AUTODISARM};
 use libc::{siginfo_t, stack_t};
 
 /// A handler's calls go through the engine, so on a smaller stack it gets the carrier's instead.
@@ -51,6 +51,7 @@ impl Part<'_, Signals> {
         let uses_own = Action::of(info.si_signo).flags & libc::SA_ONSTACK != 0
             && own.ss_flags & libc::SS_DISABLE == 0
             && own.ss_size >= SMALLEST_ALTERNATE_STACK;
+        let own = stack_t { ss_flags: SS_AUTODISARM, ..own };
         let (carrier, process) = (self.carrier.thread_id(), kernel::process_id());
         Some(Delivery { info, carrier, process, alternate_stack: uses_own.then_some(own) })
     }
@@ -74,6 +75,10 @@ impl Part<'_, Signals> {
         self.set_own_mask(before | Action::of(signal).blocks(signal));
         // The kernel has added to its own mask too, which would hold up other threads' signals.
         kernel::swap_mask(Some(self.carrier.kernel_mask()));
+        // Other threads' traps must not land on this one's stack, and the handler may never return.
+        if self.alternate_stack().ss_size >= SMALLEST_ALTERNATE_STACK {
+            self.carrier.use_alternate_stack();
+        }
         before
     }
 
