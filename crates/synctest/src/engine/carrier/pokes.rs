@@ -142,8 +142,10 @@ impl Carrier {
 
     /// Drops any poke that is on its way, at the end of a bubble.
     pub(super) fn forget_pokes(&self) {
-        self.settle_aim();
-        self.pokes.aim.store(CALM, SeqCst);
-        self.pokes.set_timer_due(false);
+        if self.pokes.aim.load(SeqCst) != CALM {
+            self.settle_aim();
+            self.pokes.aim.store(CALM, SeqCst);
+        }
+        self.pokes.is_timer_due.store(false, Relaxed);
     }
 }
