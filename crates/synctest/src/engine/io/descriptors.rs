@@ -41,6 +41,8 @@ pub(super) struct Endpoint {
     pub is_output: bool,
     /// When, in real time, it last sent a request to the outside that has had no answer.
     pub asked_at: Option<u64>,
+    /// Whether that request was a connect, which is answered when the handshake ends.
+    pub has_only_dialled: bool,
     /// How much time the clock had skipped when the bubble began to expect something of it.
     pub expected_since: Option<u64>,
     /// The other end of a pipe or connection, while the bubble has that open.
@@ -139,6 +141,7 @@ impl Descriptors {
             is_outside: false,
             is_output: false,
             asked_at: None,
+            has_only_dialled: false,
             expected_since: None,
             peer: None,
             locks: [false; 2],

@@ -62,7 +62,7 @@ impl Descriptors {
         let endpoint = &mut self.endpoints[id];
         let now = Some(self.contact.renew());
         match endpoint.kind {
-            Kind::Socket(_) => endpoint.asked_at = now,
+            Kind::Socket(_) => (endpoint.asked_at, endpoint.has_only_dialled) = (now, false),
             _ => self.contact.asked_at = now,
         }
         endpoint.expected_since.get_or_insert(skipped);
@@ -83,7 +83,11 @@ impl Descriptors {
 
     /// When, in real time, the bubble sent the latest request that the outside has not answered.
     pub fn unanswered_since(&self) -> Option<u64> {
-        let on_sockets = self.outside.iter().filter_map(|&id| self.endpoints[id].asked_at);
+        let on_sockets = self.outside.iter().filter_map(|&id| {
+            let endpoint = &self.endpoints[id];
+            let is_connected = || kernel::poll_one(endpoint.fd, libc::POLLOUT, 0) != 0;
+            endpoint.asked_at.filter(|_| !(endpoint.has_only_dialled && is_connected()))
+        });
         on_sockets.chain(self.contact.asked_at).max()
     }
 

@@ -69,6 +69,7 @@ impl Part<'_, Descriptors> {
             all.hold_if_dropped(id, address);
             if all.endpoints[id].is_outside {
                 all.note_request(id, self.model.skipped);
+                all.endpoints[id].has_only_dialled = true;
             }
         }
     }
