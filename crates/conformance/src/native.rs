@@ -15,6 +15,8 @@ unsafe extern "C" {
     pub safe fn cancel_asynchronously();
     pub safe fn cancelled_once_runs_again();
     pub safe fn jump_out_of_a_handler();
+    pub safe fn threads_that_libc_starts();
+    pub safe fn processes_that_libc_starts();
     pub safe fn masks_from_the_older_functions();
     pub safe fn masks_from_jumps();
     pub safe fn masks_from_contexts();

@@ -13,6 +13,8 @@ cases!(
     cancel_asynchronously,
     cancelled_once_runs_again,
     jump_out_of_a_handler,
+    threads_that_libc_starts,
+    processes_that_libc_starts,
     masks_from_the_older_functions,
     masks_from_jumps,
     masks_from_contexts,

@@ -4,6 +4,7 @@ use super::{call, replace, system_calls, to_libc};
 use crate::calls::number::{SYS_alarm, SYS_setitimer, SYS_timer_settime};
 use crate::calls::timers::{is_virtual_timer, set_real};
 use crate::calls::{Reply, Stop};
+use crate::engine::starting_others;
 use crate::sys::timers::ShortSetting;
 
 const MICROS_A_SECOND: i64 = 1_000_000;
@@ -30,7 +31,7 @@ replace! {
     fn timer_create(clock, notification, result) {
         let mut timer = 0_i32;
         let reply = call!(SYS_timer_create(clock, notification, &raw mut timer));
-        to_libc!(reply.inspect(|_| *(result as *mut usize) = timer as usize), real!())
+        to_libc!(reply.inspect(|_| *(result as *mut usize) = timer as usize), starting_others(|| real!()))
     }
     fn timer_settime(timer, flags, new, old) {
         let reply = on_timer(timer, || call!(SYS_timer_settime(timer, flags, new, old)));

@@ -12,7 +12,7 @@ use crate::report::Cause;
 use crate::sys::arch::{INLINE_CALLS_NEED, Interrupted, SystemCall};
 use crate::sys::kernel::{self, error};
 use crate::sys::objects::Objects;
-use crate::sys::{actions, tls, traps};
+use crate::sys::{actions, traps};
 
 /// Makes a call that blocked out of sight again, this time in the bubble.
 pub fn take_over(carrier: &Carrier, blocked: &Blocked, interrupted: &mut Interrupted<'_>) {
@@ -121,9 +121,6 @@ unsafe fn make(handle: &mut Handle, call: &SystemCall, waited: u64, may_restart:
     let traps_calls = Carrier::current().is_some_and(Carrier::traps_calls);
     if !traps_calls && !Objects::get().is_system_code(pc) && !*traps::UNDER_VALGRIND {
         refuse(handle, "an inline system call", INLINE_CALLS_NEED);
-    }
-    if !tls::slots().traps_counter.get() {
-        traps::trap_counter();
     }
     actions::allow_pokes(true);
     handle.descriptors().forget_closed_sockets();
