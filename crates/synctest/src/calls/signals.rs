@@ -87,12 +87,6 @@ pub fn under_mask(
     reply
 }
 
-/// Sends the current thread a signal that its own call has caused, such as `SIGPIPE`.
-pub fn raise(handle: &mut Handle, signal: i32) {
-    let id = handle.model().current;
-    handle.signals().send(Some(id), signal_info(signal, libc::SI_USER, 0));
-}
-
 /// `rt_sigprocmask`.
 fn change_mask(handle: &mut Handle, how: i32, set: In<u64>, old: Out<u64>, size: usize) -> Reply {
     let before = handle.signals().mask();

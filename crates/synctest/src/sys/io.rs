@@ -100,7 +100,8 @@ pub fn is_at_end(fd: i32) -> bool {
         raw!(SYS_pipe2, &raw mut scratch, libc::O_CLOEXEC);
         raw!(SYS_tee, fd, scratch[1], 1, libc::SPLICE_F_NONBLOCK)
     };
-    scratch.into_iter().for_each(kernel::close);
+    // SAFETY: both were opened above.
+    scratch.into_iter().for_each(|fd| unsafe { kernel::close(fd) });
     copied == 0
 }
 

@@ -113,8 +113,10 @@ pub fn poll_one(fd: i32, events: i16, timeout: u64) -> i16 {
     entry.revents
 }
 
-pub fn close(fd: i32) {
-    // SAFETY: callers own the descriptor.
+/// # Safety
+/// The descriptor is negative, or is the caller's own and is not used again.
+pub unsafe fn close(fd: i32) {
+    // SAFETY: the caller's promise.
     unsafe { raw!(SYS_close, fd) };
 }
 

@@ -184,7 +184,7 @@ impl Lender {
     unsafe fn order(self, order: u32, value: usize) {
         // SAFETY: the caller's promise. The post is not touched once the order can be seen.
         unsafe {
-            (*super::tls::slots_at(super::tls::thread_pointer_of(self.pthread))).bubble.set(0);
+            (*super::tls::slots_at(super::tls::thread_pointer_of(self.pthread))).bubble.clear();
             (*self.post).value.store(value, SeqCst);
             let word = &raw const (*self.post).order;
             (*word).store(order, SeqCst);

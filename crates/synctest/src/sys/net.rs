@@ -37,7 +37,8 @@ fn new_udp(family: i32) -> i32 {
 pub fn can_bind_udp(address: &Address) -> bool {
     let fd = new_udp(address.family());
     let is_bound = address.pass(libc::SYS_bind, fd) == 0;
-    kernel::close(fd);
+    // SAFETY: it was opened above.
+    unsafe { kernel::close(fd) };
     is_bound
 }
 

@@ -23,6 +23,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        super::kernel::close(self.0);
+        // SAFETY: the descriptor is this value's own.
+        unsafe { super::kernel::close(self.0) };
     }
 }

@@ -23,7 +23,8 @@ fn read_all(path: Arguments<'_>, number: i64, mut take: impl FnMut(&[u8])) -> Op
         match unsafe { super::arch::syscall(number, &args) } {
             length @ 1.. => take(&buffer[..length as usize]),
             end => {
-                kernel::close(fd);
+                // SAFETY: it was opened above.
+                unsafe { kernel::close(fd) };
                 return (end == 0).then_some(());
             }
         }

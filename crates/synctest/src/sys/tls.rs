@@ -19,22 +19,50 @@ macro_rules! slots_symbol {
 }
 pub(crate) use slots_symbol;
 
+/// Zero, or the address of what its slot is for. Readers follow it unchecked.
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Address(Cell<usize>);
+
+impl Address {
+    #[inline(always)]
+    pub fn get(&self) -> usize {
+        self.0.get()
+    }
+
+    /// # Safety
+    /// `address` is what the slot's documentation says, until the slot is next changed.
+    #[inline(always)]
+    pub unsafe fn set(&self, address: usize) {
+        self.0.set(address);
+    }
+
+    #[inline(always)]
+    pub fn clear(&self) {
+        self.0.set(0);
+    }
+
+    pub fn as_ptr(&self) -> *mut usize {
+        self.0.as_ptr()
+    }
+}
+
 /// All zero in a new thread.
 #[derive(Default)]
 #[repr(C)]
 pub struct Slots {
     /// The carrier whose bubble this thread is in.
-    pub bubble: Cell<usize>,
+    pub bubble: Address,
     /// Its slot in that bubble.
     pub id: Cell<u32>,
     /// Whether reads of the CPU's counter are known to trap on this kernel thread.
     pub traps_counter: Cell<bool>,
-    /// Whether it is in a function of libc that starts threads or processes, which would inherit that trap.
+    /// Whether it is in a function of libc that starts threads or processes, which would inherit that.
     pub starts_others: Cell<bool>,
     /// The carrier that this thread uses when it starts a bubble.
-    pub carrier: Cell<usize>,
+    pub carrier: Address,
     /// The record of the threads that it has started.
-    pub helpers: Cell<usize>,
+    pub helpers: Address,
 }
 
 std::arch::global_asm!(
@@ -69,7 +97,8 @@ pub fn bubble() -> usize {
     unsafe { *(slots_at(arch::thread_pointer()) as *const usize) }
 }
 
-/// glibc keeps every thread's descriptor at one distance from its thread pointer.
+/// glibc keeps every thread's descriptor at one distance from its thread pointer. This only works
+/// out an address, which is as valid as `thread` is.
 pub fn thread_pointer_of(thread: libc::pthread_t) -> usize {
     // SAFETY: `pthread_self` has no preconditions.
     let own = unsafe { libc::pthread_self() };

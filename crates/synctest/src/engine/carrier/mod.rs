@@ -111,7 +111,8 @@ impl Carrier {
         carrier.thread_id.store(kernel::thread_id(), SeqCst);
         carrier.traps_calls.store(traps::trap_system_calls(&carrier.gate), SeqCst);
         carrier.use_alternate_stack();
-        tls::slots().carrier.set(std::ptr::from_ref(carrier) as usize);
+        // SAFETY: the carrier is now this kernel thread's, and is never freed.
+        unsafe { tls::slots().carrier.set(std::ptr::from_ref(carrier) as usize) };
         carrier
     }
 
@@ -141,15 +142,15 @@ impl Carrier {
         traps::release_system_calls();
         // SAFETY: no stack is set.
         unsafe { kernel::swap_alternate_stack(Some(&signals::NO_ALTERNATE_STACK)) };
-        tls::slots().carrier.set(0);
+        tls::slots().carrier.clear();
         carrier.state.store(FREE, SeqCst);
     }
 
     /// A forked child has none of its parent's kernel threads but one, and that one has no trap.
     pub(super) fn forget_all() {
         CARRIERS.store(null_mut(), SeqCst);
-        tls::slots().bubble.set(0);
-        tls::slots().carrier.set(0);
+        tls::slots().bubble.clear();
+        tls::slots().carrier.clear();
     }
 
     pub(super) fn is_active(&self) -> bool {
@@ -158,7 +159,8 @@ impl Carrier {
 
     /// Puts the calling thread in this carrier's bubble, as its root.
     pub(super) fn activate(&self) {
-        tls::slots().bubble.set(std::ptr::from_ref(self) as usize);
+        // SAFETY: carriers are never freed.
+        unsafe { tls::slots().bubble.set(std::ptr::from_ref(self) as usize) };
         tls::slots().id.set(ROOT);
         self.state.store(ACTIVE, SeqCst);
         watchdog::rouse();
@@ -168,7 +170,7 @@ impl Carrier {
     pub(super) fn deactivate(&self) {
         self.state.store(IDLE, SeqCst);
         self.forget_pokes();
-        tls::slots().bubble.set(0);
+        tls::slots().bubble.clear();
     }
 
     /// Clears what the last bubble left.

@@ -287,7 +287,8 @@ impl Descriptors {
             self.unwatch(id);
             self.remove(id);
             self.hidden.retain(|&other| other != fd);
-            kernel::close(fd);
+            // SAFETY: the program has closed its own, so this is the bubble's hidden copy.
+            unsafe { kernel::close(fd) };
         }
     }
 
@@ -332,6 +333,7 @@ impl Descriptors {
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        self.hidden.iter().for_each(|&fd| kernel::close(fd));
+        // SAFETY: the hidden descriptors are the bubble's own.
+        self.hidden.iter().for_each(|&fd| unsafe { kernel::close(fd) });
     }
 }

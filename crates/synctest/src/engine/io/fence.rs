@@ -24,7 +24,8 @@ impl Descriptors {
         if self.traffic.fence.fd.is_none() {
             let fd = net::socket_to_itself();
             self.traffic.fence.fd = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
-            kernel::close(fd);
+            // SAFETY: it has just been opened, and only its copy is kept.
+            unsafe { kernel::close(fd) };
         }
     }
 

@@ -73,7 +73,8 @@ impl Descriptors {
         if self.watcher.fd.is_none() {
             let fd = io::new_epoll();
             self.watcher.fd = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
-            kernel::close(fd);
+            // SAFETY: it has just been opened, and only its copy is kept.
+            unsafe { kernel::close(fd) };
         }
         match self.control(libc::EPOLL_CTL_ADD, id) {
             Ok(()) => self.note_interest(id),

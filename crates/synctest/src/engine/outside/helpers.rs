@@ -86,7 +86,7 @@ pub fn clean_up_at_exit() {
             ALIVE.fetch_sub(1, SeqCst);
         }
         drop(own().map(std::mem::ManuallyDrop::into_inner));
-        tls::slots().helpers.set(0);
+        tls::slots().helpers.clear();
     }
     static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
     // SAFETY: the key is a plain integer, and its value is never read through.
@@ -111,7 +111,8 @@ pub unsafe fn start_outside(
     argument: usize,
 ) -> i32 {
     unsafe extern "C-unwind" fn begin(record: *const Record) -> usize {
-        tls::slots().helpers.set(record as usize);
+        // SAFETY: the creator has passed on its count of the record.
+        unsafe { tls::slots().helpers.set(record as usize) };
         clean_up_at_exit();
         // SAFETY: the slot owns the record, and the program gave this routine for this argument.
         unsafe { (*record).start.map_or(0, |(routine, argument)| routine(argument)) }
@@ -120,9 +121,9 @@ pub unsafe fn start_outside(
         traps::release_counter();
     }
     if own().is_none() {
-        tls::slots()
-            .helpers
-            .set(Arc::into_raw(Arc::new(Record { parent: None, start: None })) as usize);
+        let record = Arc::into_raw(Arc::new(Record { parent: None, start: None }));
+        // SAFETY: the slot takes over the record's one count.
+        unsafe { tls::slots().helpers.set(record as usize) };
         clean_up_at_exit();
     }
     let parent = own().map(|record| Arc::clone(&record));

@@ -161,7 +161,8 @@ impl Part<'_, Threads> {
             let context = lender.context(entry);
             (context, &*tls::slots_at(context.thread_pointer))
         };
-        slots.bubble.set(std::ptr::from_ref(carrier) as usize);
+        // SAFETY: the thread will run on this carrier, which is never freed.
+        unsafe { slots.bubble.set(std::ptr::from_ref(carrier) as usize) };
         slots.id.set(id);
         let state = &mut *self.state;
         if state.all.len() == id {

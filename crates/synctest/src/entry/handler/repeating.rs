@@ -2,6 +2,7 @@
 //!
 //! Most calls can simply be made again. Those here would start their timeout afresh, or have
 //! returned what they had done so far.
+#![allow(non_upper_case_globals)]
 
 use super::behind_gate;
 use crate::model::{NEVER, Stamp};
