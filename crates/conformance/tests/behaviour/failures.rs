@@ -61,31 +61,25 @@ reported!(an_endless_yield_loop, "deadlock", || {
     }
 });
 
-/// Waits for a completion on an empty ring. See io_uring_enter(2).
-fn wait_on_a_ring() {
-    const GETEVENTS: u32 = 1;
-    // SAFETY: the ring is new, and no pointer is passed.
-    unsafe { libc::syscall(libc::SYS_io_uring_enter, ring(), 0, 1, GETEVENTS, 0_usize, 0_usize) };
-}
-
-fn ring() -> libc::c_long {
-    let mut parameters = [0_u64; 15];
-    // SAFETY: `parameters` is as large as `struct io_uring_params`.
-    unsafe { libc::syscall(libc::SYS_io_uring_setup, 1, &mut parameters) }
-}
-
+/// A semaphore of System V that nobody raises.
 #[synctest::test]
 #[ignore = "fixture"]
-fn stuck_in_io_uring() {
+fn stuck_in_an_unseen_call() {
+    let set: i32 = std::env::var("SET").unwrap().parse().unwrap();
     after(HOUR, || ());
-    as_culprit(wait_on_a_ring);
+    as_culprit(move || {
+        // SAFETY: the call is given one operation.
+        unsafe { libc::semop(set, &mut libc::sembuf { sem_num: 0, sem_op: -1, sem_flg: 0 }, 1) };
+    });
 }
 
 #[test]
-fn a_wait_in_io_uring_is_reported() {
-    if ring() < 0 {
-        return eprintln!("not run: this machine has no io_uring");
-    }
-    let run = Run::of(&mut fixture::command("failures::stuck_in_io_uring"));
-    run.failed().says(&["io_uring_enter", "culprit", "behaviour/failures.rs:"]);
+fn a_wait_in_an_unseen_call_is_reported() {
+    // SAFETY: takes no pointers.
+    let set = unsafe { libc::semget(libc::IPC_PRIVATE, 1, 0o600) };
+    let run =
+        Run::of(fixture::command("failures::stuck_in_an_unseen_call").env("SET", set.to_string()));
+    // SAFETY: the set is this test's own.
+    unsafe { libc::semctl(set, 0, libc::IPC_RMID) };
+    run.failed().says(&["cannot see into", "sem", "culprit", "behaviour/failures.rs:"]);
 }

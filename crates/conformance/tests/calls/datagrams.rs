@@ -3,7 +3,15 @@
 use crate::tools::*;
 use synctest_conformance::net::datagram_pair;
 
-cases!(boundaries, timeouts, batches, refusal, a_full_unix_queue, a_full_udp_queue_drops);
+cases!(
+    a_refusal_that_the_program_did_not_ask_for,
+    boundaries,
+    timeouts,
+    batches,
+    refusal,
+    a_full_unix_queue,
+    a_full_udp_queue_drops
+);
 
 unsafe fn pairs() -> [(c_int, c_int); 3] {
     [raw(datagram_pair()), unix_pair(SOCK_DGRAM), unix_pair(SOCK_SEQPACKET)]
@@ -76,4 +84,19 @@ unsafe fn a_full_udp_queue_drops() {
     see!((0..100).map(|_| put(near, 1000)).sum::<isize>());
     call!(get(far, 2000));
     see!((0..).take_while(|_| recv(far, bytes(9), 9, MSG_DONTWAIT) > 0).count() < 99);
+}
+
+/// Without `IP_RECVERR`, a socket that is not connected hears of no refusal.
+unsafe fn a_refusal_that_the_program_did_not_ask_for() {
+    use std::os::fd::AsRawFd;
+    let (socket, gone) =
+        (std::net::UdpSocket::bind("127.0.0.1:0").unwrap(), datagram_pair().0.local_addr());
+    let (fd, gone) = (socket.as_raw_fd(), gone.unwrap());
+    set_option(fd, SOL_SOCKET, SO_RCVTIMEO, val(BRIEF));
+    see!(socket.send_to(b"?", gone).is_ok(), socket.send_to(b"?", gone).is_ok());
+    expires!(get(fd, 1));
+    see!(option::<c_int>(fd, IPPROTO_IP, IP_RECVERR), option::<c_int>(fd, SOL_SOCKET, SO_ERROR));
+    call!(set_option(fd, IPPROTO_IP, IP_RECVERR, 1), recv(fd, bytes(9), 9, MSG_ERRQUEUE));
+    see!(socket.send_to(b"?", gone).is_ok());
+    call!(await_events(fd, 0), recv(fd, bytes(9), 9, MSG_ERRQUEUE));
 }

@@ -5,6 +5,8 @@ use crate::tools::*;
 use std::fs;
 
 cases!(
+    other_ways_to_change_a_file,
+    stat_as_older_programs_call_it,
     writes_are_stamped_now,
     every_stat_agrees,
     explicit_times_are_kept,
@@ -126,4 +128,39 @@ unsafe fn locks_of_another_process() {
         woken!(wait(fd), put(near, 1));
         see!(status_of(child), lock(fd, F_SETLK, F_UNLCK, 0));
     }
+}
+
+unsafe fn other_ways_to_change_a_file() {
+    let (fd, [file, one, two]) = (open_file(), [c"file", c"one", c"two"].map(|name| name.as_ptr()));
+    see!(
+        stamps(c"file", || truncate(file, 5)),
+        stamps(c"file", || posix_fallocate(fd, 0, 9999)),
+        stamps(c".", || link(file, one)),
+        stamps(c".", || renameat2(AT_FDCWD, one, AT_FDCWD, two, RENAME_NOREPLACE)),
+        stamps(c".", || symlink(file, one)),
+        stamps(c".", || remove(one)),
+        stamps(c".", || mkfifo(one, 0o600)),
+        stamps(c".", || mkstemp(strdup(c"XXXXXX".as_ptr()))),
+    );
+    call!(faccessat(AT_FDCWD, two, R_OK, 0), faccessat(AT_FDCWD, c"none".as_ptr(), R_OK, 0));
+}
+
+/// Before glibc 2.33, these were the only names.
+unsafe fn stat_as_older_programs_call_it() {
+    unsafe extern "C" {
+        fn __xstat(version: c_int, path: *const c_char, status: *mut stat) -> c_int;
+        fn __lxstat64(version: c_int, path: *const c_char, status: *mut stat) -> c_int;
+        fn __fxstat64(version: c_int, fd: c_int, status: *mut stat) -> c_int;
+        fn __fxstatat(
+            version: c_int,
+            folder: c_int,
+            path: *const c_char,
+            status: *mut stat,
+            flags: c_int,
+        ) -> c_int;
+    }
+    let (fd, path, all) = (open_file(), c"file".as_ptr(), [(); 4].map(|()| new::<stat>()));
+    call!(__xstat(0, path, all[0]), __lxstat64(0, path, all[1]), __fxstat64(0, fd, all[2]));
+    call!(__fxstatat(0, AT_FDCWD, path, all[3], 0), __fxstat64(0, -1, all[0]));
+    see!(all.map(|old| (*old).st_mtime == status(c"file").st_mtime));
 }

@@ -2,7 +2,18 @@
 
 use crate::tools::*;
 
-cases!(reading, writing, without_blocking, vectors, small_writes_stay_whole, splicing, fifos);
+cases!(
+    small_writes_fill_the_whole_capacity,
+    a_fifo_with_no_writer,
+    a_thread_that_blocks_sigpipe,
+    reading,
+    writing,
+    without_blocking,
+    vectors,
+    small_writes_stay_whole,
+    splicing,
+    fifos
+);
 
 unsafe fn reading() {
     let (input, output) = new_pipe();
@@ -95,4 +106,55 @@ unsafe fn fifos() {
     woken!(get(input, 9), close(output));
     close(input);
     woken!(open(path, O_WRONLY) >= 0, open(path, O_RDONLY));
+}
+
+/// poll(2) calls a pipe full while its last page still has room.
+unsafe fn small_writes_fill_the_whole_capacity() {
+    mkfifo(c"fifo".as_ptr(), 0o600);
+    let fifo = [O_RDONLY | O_NONBLOCK, O_WRONLY].map(|flags| open(c"fifo".as_ptr(), flags));
+    call!(get(fifo[0], 1));
+    for (input, output) in [new_pipe(), fifo.into()] {
+        let capacity = fcntl(output, F_GETPIPE_SZ) as usize;
+        see!((0..capacity / 512).all(|_| put(output, 512) == 512));
+        woken!(put(output, 1), get(input, capacity));
+        call!(put(output, capacity - 1));
+    }
+}
+
+unsafe fn a_fifo_with_no_writer() {
+    mkfifo(c"fifo".as_ptr(), 0o600);
+    let (input, (_outlet, sink)) = (open(c"fifo".as_ptr(), O_RDONLY | O_NONBLOCK), new_pipe());
+    call!(get(input, 1), fcntl(input, F_SETFL, 0), get(input, 1), readv(input, &part(1), 1));
+    call!(splice(input, null_mut(), sink, null_mut(), 1, 0), tee(input, sink, 1, 0));
+}
+
+/// The signal is for the thread that wrote, so it stays pending while that thread blocks it.
+unsafe fn a_thread_that_blocks_sigpipe() {
+    let file = open(c"file".as_ptr(), O_CREAT | O_RDWR, 0o600);
+    let ((source, feed), (input, output), (near, far)) =
+        (new_pipe(), new_pipe(), unix_pair(SOCK_STREAM));
+    call!(put(file, 9), put(feed, 9), close(input), close(far));
+    let writes: [(c_int, &dyn Fn() -> isize); 7] = [
+        (SIGPIPE, &|| put(output, 1)),
+        (SIGPIPE, &|| put(near, 1)),
+        (SIGPIPE, &|| vmsplice(output, &part(1), 1, 0)),
+        (SIGPIPE, &|| splice(source, null_mut(), output, null_mut(), 1, 0)),
+        (SIGPIPE, &|| tee(source, output, 1, 0)),
+        (SIGPIPE, &|| sendfile(near, file, &mut 0, 1)),
+        (SIGXFSZ, &|| pwrite(file, bytes(1), 1, 1 << 30)),
+    ];
+    call!(setrlimit(RLIMIT_FSIZE, &rlimit { rlim_cur: 1 << 29, rlim_max: 1 << 29 }));
+    for (number, write) in writes {
+        signal(number, SIG_DFL);
+        elsewhere(|| {
+            let set = new::<sigset_t>();
+            sigaddset(set, number);
+            pthread_sigmask(SIG_BLOCK, set, null_mut());
+            call!(
+                write(),
+                sigtimedwait(set, null_mut(), &ZERO),
+                sigtimedwait(set, null_mut(), &ZERO)
+            );
+        });
+    }
 }

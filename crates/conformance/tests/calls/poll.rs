@@ -3,7 +3,16 @@
 use crate::handlers::*;
 use crate::tools::*;
 
-cases!(poll_events, poll_timeouts, select_sets, select_timeouts, masks_while_waiting, two_pollers);
+cases!(
+    a_count_beyond_the_table,
+    a_write_by_dprintf,
+    poll_events,
+    poll_timeouts,
+    select_sets,
+    select_timeouts,
+    masks_while_waiting,
+    two_pollers
+);
 
 fn entry(fd: c_int, events: c_short) -> pollfd {
     pollfd { fd, events, revents: -1 }
@@ -105,4 +114,32 @@ unsafe fn two_pollers() {
     settle();
     see!(pollers.each_ref().map(|poller| poller.is_finished()), shutdown(far, SHUT_WR));
     see!(pollers.map(|poller| poller.join().unwrap()));
+}
+
+/// The kernel reads no more of a set than the table of descriptors needs.
+unsafe fn a_count_beyond_the_table() {
+    let (input, output) = new_pipe();
+    let pages = mmap(null_mut(), 1 << 17, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(pages, 1 << 16, PROT_READ | PROT_WRITE);
+    let set = pages.byte_add((1 << 16) - size_of::<fd_set>()).cast::<fd_set>();
+    FD_SET(input, set);
+    woken!(select(1 << 20, set, null_mut(), null_mut(), null_mut()), put(output, 1));
+    see!(FD_ISSET(input, set));
+    let (high, large) = (fcntl(input, F_DUPFD, 1000), bytes(1 << 12).cast::<fd_set>());
+    FD_SET(high, large);
+    call!(select(1 << 20, large, null_mut(), null_mut(), null_mut()));
+}
+
+unsafe fn a_write_by_dprintf() {
+    unsafe extern "C" {
+        fn dprintf(fd: c_int, format: *const c_char, ...) -> c_int;
+    }
+    let ((near, far), text) = (unix_pair(SOCK_STREAM), bytes(99));
+    let format = c"%d %d %d %d %d %d %d %.1f".as_ptr();
+    let print = || (usleep(1000), dprintf(far, format, 1, 2, 3, 4, 5, 6, 7, 8.5), usleep(200_000));
+    let printer = start(print);
+    call!(poll(&mut pollfd { fd: near, events: POLLIN, revents: 0 }, 1, 60_000));
+    see!(!synctest::is_active() || synctest::elapsed() == ms(1));
+    call!(read(near, text, 98));
+    see!(std::ffi::CStr::from_ptr(text.cast()), printer.join().unwrap());
 }

@@ -4,6 +4,9 @@ use crate::tools::*;
 use std::os::fd::IntoRawFd;
 
 cases!(
+    new_names_of_the_timeouts,
+    what_an_accepted_socket_inherits,
+    a_low_water_mark,
     each_way_to_receive,
     each_way_to_send,
     receive_flags,
@@ -154,4 +157,45 @@ unsafe fn unix_listener() {
     expires!(dial(impatient));
     woken!(dial(open(0)), take());
     woken!(dial(open(0)), close(listener));
+}
+
+/// `SO_RCVTIMEO_NEW` and `SO_SNDTIMEO_NEW`.
+unsafe fn new_names_of_the_timeouts() {
+    let (near, _far) = unix_pair(SOCK_STREAM);
+    call!(
+        set_option(near, SOL_SOCKET, 66, val(BRIEF)),
+        set_option(near, SOL_SOCKET, 67, val(BRIEF))
+    );
+    expires!(get(near, 1));
+    while send(near, bytes(999), 999, MSG_DONTWAIT) > 0 {}
+    expires!(put(near, 999));
+}
+
+/// TCP takes the timeout that its listener had at the handshake. A Unix socket takes none.
+unsafe fn what_an_accepted_socket_inherits() {
+    use std::os::fd::AsRawFd;
+    let unix = std::os::unix::net::UnixListener::bind("socket").unwrap();
+    set_option(unix.as_raw_fd(), SOL_SOCKET, SO_RCVTIMEO, val(BRIEF));
+    let (near, far) =
+        raw((std::os::unix::net::UnixStream::connect("socket").unwrap(), unix.accept().unwrap().0));
+    woken!(get(far, 1), (usleep(5000 * BRIEF_MS as u32), put(near, 1)));
+
+    let tcp = synctest_conformance::net::listener();
+    let dial = || std::net::TcpStream::connect(tcp.local_addr().unwrap()).unwrap();
+    let early = dial();
+    await_events(tcp.as_raw_fd(), POLLIN);
+    set_option(tcp.as_raw_fd(), SOL_SOCKET, SO_RCVTIMEO, val(BRIEF));
+    let (near, far) = raw((early, tcp.accept().unwrap().0));
+    woken!(get(far, 1), (usleep(5000 * BRIEF_MS as u32), put(near, 1)));
+    let late = dial();
+    await_events(tcp.as_raw_fd(), POLLIN);
+    let (_, far) = raw((late, tcp.accept().unwrap().0));
+    expires!(get(far, 1));
+}
+
+unsafe fn a_low_water_mark() {
+    let (near, far) = unix_pair(SOCK_STREAM);
+    call!(set_option(near, SOL_SOCKET, SO_RCVLOWAT, 4), put(far, 2));
+    woken!(get(near, 9), put(far, 3));
+    call!(put(far, 2), get(near, 2), put(far, 1), recv(near, bytes(9), 9, MSG_DONTWAIT));
 }

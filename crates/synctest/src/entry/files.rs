@@ -1,6 +1,8 @@
 //! The functions on files and folders.
 
 use super::{call, replace, system_calls, to_libc};
+use crate::calls::args::Arg;
+use crate::calls::io::files;
 use crate::calls::{Reply, Stop};
 use crate::engine::with_engine;
 use crate::sys::next::next;
@@ -101,6 +103,14 @@ replace! {
     fn futimes(fd, times) { to_libc!(touch(fd, 0, times, 0), real!()) }
     fn futimesat(folder, path, times) { to_libc!(touch(folder, path, times, 0), real!()) }
 
+    fn remove(path) {
+        let reply = match call!(SYS_unlinkat(AT_FDCWD, path)) {
+            Err(Stop::Failed(libc::EISDIR)) => call!(SYS_unlinkat(AT_FDCWD, path, AT_REMOVEDIR)),
+            reply => reply,
+        };
+        to_libc!(reply, real!())
+    }
+
     fn lockf(fd, command, length) { lockf64(fd, command, length) }
     fn lockf64(fd, command, length) {
         let range = |kind: i32| libc::flock { l_type: kind as i16, l_whence: libc::SEEK_CUR as i16, l_start: 0, l_len: length as i64, l_pid: 0 };
@@ -115,21 +125,31 @@ replace! {
     }
 }
 
-/// Replaces functions that change files by calls of their own. The bubble then works out the virtual
-/// time of the change from its real one.
-macro_rules! change_files {
-    ($($name:ident($($arg:ident),*))*) => {
+/// Replaces the functions that make a file from a template of its name, by calls of their own.
+macro_rules! from_template {
+    ($($name:ident($($arg:ident),*) unless $failure:literal;)*) => {
         replace! {$(
-            fn $name($($arg),*) {
+            fn $name(template $(, $arg)*) {
                 with_engine(|handle| handle.files().expect_change());
-                next!($name($($arg),*) -> isize)
+                let made = next!($name(template $(, $arg)*) -> isize);
+                if made as i32 != $failure {
+                    let entry = files::Entry { folder: AT_FDCWD, path: Arg::decode(template) };
+                    with_engine(|handle| files::note_made(handle, entry));
+                }
+                made
             }
         )*}
     };
 }
 
-change_files! {
-    remove(a) mkdtemp(a) tmpfile() tmpfile64()
-    mkstemp(a) mkostemp(a, b) mkstemps(a, b) mkostemps(a, b, c)
-    mkstemp64(a) mkostemp64(a, b) mkstemps64(a, b) mkostemps64(a, b, c)
+from_template! {
+    mkdtemp() unless 0;
+    mkstemp() unless -1;
+    mkstemp64() unless -1;
+    mkostemp(a) unless -1;
+    mkostemp64(a) unless -1;
+    mkstemps(a) unless -1;
+    mkstemps64(a) unless -1;
+    mkostemps(a, b) unless -1;
+    mkostemps64(a, b) unless -1;
 }

@@ -6,6 +6,9 @@ use crate::calls::io::{descriptors, files};
 use crate::engine::io::note_close;
 use crate::engine::with_engine;
 use crate::sys::kernel;
+use crate::sys::next::look_up;
+use crate::sys::variadic::pass_on;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Called before libc closes `fd` by a route of its own.
 fn before_close(fd: i32) {
@@ -64,6 +67,11 @@ replace! {
         before_stream(mode);
         real!()
     }
+    fn tmpfile() { tmpfile64() }
+    fn tmpfile64() {
+        with_engine(|handle| handle.files().expect_stream());
+        real!()
+    }
     fn freopen(path, mode, stream) { freopen64(path, mode, stream) }
     fn freopen64(path, mode, stream) {
         before_flush(stream);
@@ -83,3 +91,33 @@ replace! {
         real!()
     }
 }
+
+/// `dprintf` and its kin write to a descriptor without passing a symbol.
+fn before_print(fd: i32) {
+    with_engine(|handle| {
+        files::note_change(handle, fd);
+        handle.descriptors().note_stream(fd);
+    });
+}
+
+macro_rules! print_to_descriptor {
+    ($($name:ident)*) => {$(
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            pub unsafe extern "C" fn $name() {
+                pass_on!(find_real)
+            }
+
+            extern "C" fn find_real(fd: i32) -> usize {
+                static CACHE: AtomicUsize = AtomicUsize::new(0);
+                before_print(fd);
+                match CACHE.load(Relaxed) {
+                    0 => look_up(concat!(stringify!($name), "\0"), &CACHE),
+                    address => address,
+                }
+            }
+        };
+    )*};
+}
+print_to_descriptor!(dprintf __dprintf_chk vdprintf __vdprintf_chk);

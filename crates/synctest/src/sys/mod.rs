@@ -23,4 +23,5 @@ pub mod tasks;
 pub mod timers;
 pub mod tls;
 pub mod traps;
+pub mod variadic;
 pub mod vdso;

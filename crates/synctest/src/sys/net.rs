@@ -23,6 +23,15 @@ pub fn set_tcp_option(fd: i32, name: i32, value: i32) {
     set_option(fd, libc::IPPROTO_TCP, name, value);
 }
 
+/// Turns `SO_LINGER` off, unless its time is zero, which asks for a reset.
+pub fn stop_lingering(fd: i32) {
+    if !option::<2>(fd, libc::SOL_SOCKET, libc::SO_LINGER).contains(&0) {
+        let off = [0_i32; 2];
+        // SAFETY: the value is as long as stated.
+        unsafe { raw!(SYS_setsockopt, fd, libc::SOL_SOCKET, libc::SO_LINGER, &raw const off, 8) };
+    }
+}
+
 /// How many packets the socket has dropped: `SK_MEMINFO_DROPS` of sock_diag(7).
 pub fn dropped(fd: i32) -> i32 {
     option::<9>(fd, libc::SOL_SOCKET, libc::SO_MEMINFO)[8]

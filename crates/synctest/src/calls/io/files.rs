@@ -79,10 +79,15 @@ pub fn truncate(handle: &mut Handle, entry: Entry, call: Call) -> Reply {
     changing(handle, call).inspect(|_| note_path(handle, entry.folder, entry.path.get(), false))
 }
 
+/// Notes that this entry has just been made.
+pub fn note_made(handle: &mut Handle, entry: Entry) {
+    note_parent(handle, entry);
+    note_path(handle, entry.folder, entry.path.get(), true);
+}
+
 /// `mkdirat` and `mknodat`.
 pub fn make(handle: &mut Handle, entry: Entry, call: Call) -> Reply {
-    change_folders(handle, &[entry], call)
-        .inspect(|_| note_path(handle, entry.folder, entry.path.get(), true))
+    changing(handle, call).inspect(|_| note_made(handle, entry))
 }
 
 /// A call that adds or removes these entries.

@@ -143,6 +143,7 @@ pub fn set_option(
             descriptors.set_timeout(id, Direction::Out, time())
         }
         [SOL_SOCKET, libc::SO_RCVLOWAT] => descriptors.set_low_water(id, word(0)),
+        [SOL_SOCKET, libc::SO_LINGER] => descriptors.note_linger(id),
         _ => descriptors.note_option(id),
     }
     Ok(0)

@@ -59,6 +59,8 @@ pub(super) struct Endpoint {
 
 #[derive(Default)]
 pub struct Descriptors {
+    /// Whether the bubble has met a descriptor, or given the kernel a request.
+    pub(super) is_used: bool,
     /// By descriptor: its endpoint, and its count of closes when that was found.
     table: List<Option<(EndpointId, u32)>>,
     pub(super) endpoints: Slab<Endpoint>,
@@ -90,7 +92,7 @@ pub struct Descriptors {
 impl Descriptors {
     #[inline(always)]
     pub fn is_unused(&self) -> bool {
-        self.table.is_empty() && self.hidden.is_empty() && self.kernel_io.is_empty()
+        !self.is_used
     }
 
     /// The endpoint's descriptor, for a system call that looks at it or may make something ready.
@@ -169,7 +171,7 @@ impl Descriptors {
         while self.table.len() <= fd as u32 {
             self.table.push(None);
         }
-        self.table[fd as u32] = Some((id, closes(fd)));
+        (self.table[fd as u32], self.is_used) = (Some((id, closes(fd))), true);
         let endpoint = &mut self.endpoints[id];
         endpoint.descriptors += 1;
         if matches!(endpoint.kind, Kind::Epoll) {
@@ -226,6 +228,9 @@ impl Descriptors {
             return;
         }
         let (descriptors, users) = (endpoint.descriptors, endpoint.users);
+        if descriptors == 0 && is_open {
+            self.stop_lingering(id);
+        }
         let was_watched = self.unwatch(id);
         let has = |entry: &Option<(EndpointId, u32)>| entry.is_some_and(|(other, _)| other == id);
         self.endpoints[id].fd = match (descriptors, users) {

@@ -79,6 +79,7 @@ impl Descriptors {
     fn note_busy(&mut self, server: Server) {
         self.expect_unseen_writes();
         self.contact.renew();
+        self.is_used = true;
         if !self.kernel_io.busy.contains(&server) {
             self.kernel_io.busy.push(server);
         }

@@ -123,7 +123,7 @@ impl Kind {
         let has = |events: i16| ready & events == events;
         has(POLLNVAL)
             || match self {
-                // A timer or a device may show a hang-up and still act later.
+                // What a hang-up means is not known for these.
                 Self::Other | Self::File(_) => false,
                 _ if has(POLLHUP) => true,
                 Self::Socket(socket) => {
@@ -172,7 +172,7 @@ pub struct Socket {
     pub(super) is_pair: bool,
     /// For receiving and for sending, exactly as set: the kernel rounds them to its ticks.
     pub(super) timeouts: [u64; 2],
-    /// Whether the program has set one of those options, or `SO_RCVLOWAT`.
+    /// Whether the program has set one of those options, `SO_RCVLOWAT` or `SO_LINGER`.
     pub(super) has_options: bool,
     /// Its keys in [`Sockets`](super::sockets::Sockets).
     pub(super) bound: Option<u64>,

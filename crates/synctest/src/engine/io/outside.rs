@@ -131,10 +131,11 @@ impl Descriptors {
     /// Whether [`Self::hold`] may find anything.
     #[inline(always)]
     pub fn has_outside(&self) -> bool {
-        !self.outside.is_empty()
-            || !self.kernel_io.is_empty()
-            || !self.contact.names.is_empty()
-            || matches!(self.skipped.polled, Some(_))
+        self.is_used
+            && (!self.outside.is_empty()
+                || !self.kernel_io.is_empty()
+                || !self.contact.names.is_empty()
+                || matches!(self.skipped.polled, Some(_)))
     }
 
     /// Something outside that a thread waits for. Sets `is_stale` if one such has just hung up.

@@ -4,7 +4,7 @@ use super::descriptors::{Descriptors, EndpointId};
 use super::kind::{Direction, Protocol, Socket};
 use crate::engine::Part;
 use crate::sys::kernel;
-use crate::sys::net::Address;
+use crate::sys::net::{self, Address};
 
 impl Descriptors {
     pub fn note_bind(&mut self, id: EndpointId) {
@@ -42,6 +42,19 @@ impl Descriptors {
     pub fn set_low_water(&mut self, id: EndpointId, bytes: i32) {
         let socket = self.socket(id);
         (socket.low_water, socket.has_options) = ((bytes as u32).max(1), true);
+    }
+
+    /// The kernel has accepted `SO_LINGER`.
+    pub fn note_linger(&mut self, id: EndpointId) {
+        self.socket(id).has_options = true;
+    }
+
+    /// Called before the last descriptor is closed. A close that lingered would stop every thread, the
+    /// reader of the data too. The kernel sends the data either way.
+    pub(super) fn stop_lingering(&mut self, id: EndpointId) {
+        if self.socket_of(id).is_some_and(|socket| socket.has_options) {
+            net::stop_lingering(self.endpoints[id].fd);
+        }
     }
 
     /// Keeps the program's `TCP_NODELAY` from the kernel, if the bubble has turned that on for itself.

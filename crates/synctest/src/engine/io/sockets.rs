@@ -203,6 +203,7 @@ impl Descriptors {
         let mut socket = Socket::of(parent.protocol, parent.is_stream);
         // TCP copies the options that the listener had at the handshake, and Unix copies none.
         if parent.has_options {
+            socket.has_options = true;
             let (own, parents) = (real_timeouts(fd), real_timeouts(self.endpoints[listener].fd));
             let exact = |i: usize| if own[i] == parents[i] { parent.timeouts[i] } else { own[i] };
             (socket.timeouts, socket.low_water) = ([0, 1].map(exact), real_low_water(fd));

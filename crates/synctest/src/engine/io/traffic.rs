@@ -55,7 +55,9 @@ impl Traffic {
     }
 
     pub fn add_stream(&mut self, id: EndpointId) {
-        self.streams.push(id);
+        if !self.streams.contains(&id) {
+            self.streams.push(id);
+        }
     }
 
     pub fn expect_hang_up(&mut self, id: EndpointId) {
@@ -84,10 +86,11 @@ impl Descriptors {
     /// Whether [`Self::on_its_way`] has anything to look at.
     #[inline(always)]
     pub fn may_have_traffic(&self) -> bool {
-        self.traffic.is_unsettled()
-            || !self.traffic.streams.is_empty()
-            || !self.skipped.waits.is_empty()
-            || matches!(self.skipped.polled, Some(_))
+        self.is_used
+            && (self.traffic.is_unsettled()
+                || !self.traffic.streams.is_empty()
+                || !self.skipped.waits.is_empty()
+                || matches!(self.skipped.polled, Some(_)))
     }
 
     /// What the clock must stay still for. `progress` changes whenever a thread has run. Sets
