@@ -1,17 +1,30 @@
-//! Sets `cfg(supported)` for the targets that bubbles run on.
+//! Sets `cfg(supported)` for the targets that bubbles run on, and `cfg(sanitizer)` in a build that
+//! checks for leaks.
 
 fn main() {
     let cfg = |name: &str| std::env::var(format!("CARGO_CFG_{name}"));
     let is =
         |name: &str, value: &str| cfg(name).is_ok_and(|all| all.split(',').any(|v| v == value));
+    // These keep state for each thread, and cannot follow a switch that they do not see.
+    let has_unsupported_sanitizer = ["thread", "memory", "hwaddress"].iter().any(|kind| is("SANITIZE", kind));
     let supported = is("TARGET_OS", "linux")
         && is("TARGET_ENV", "gnu")
         && (is("TARGET_ARCH", "x86_64") || is("TARGET_ARCH", "aarch64"))
         && is("TARGET_POINTER_WIDTH", "64")
         && !is("TARGET_FEATURE", "crt-static")
+        && !has_unsupported_sanitizer
         && cfg("MIRI").is_err();
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(supported)");
+    println!(r#"cargo::rustc-check-cfg=cfg(sanitizer, values(none(), "address", "leak"))"#);
+    if let Some(kind) = ["address", "leak"].into_iter().find(|kind| is("SANITIZE", kind)) {
+        println!("cargo::rustc-cfg=sanitizer");
+        println!(r#"cargo::rustc-cfg=sanitizer="{kind}""#);
+    }
+    println!("cargo::rustc-check-cfg=cfg(unsupported_sanitizer)");
+    if has_unsupported_sanitizer {
+        println!("cargo::rustc-cfg=unsupported_sanitizer");
+    }
     if supported {
         println!("cargo::rustc-cfg=supported");
         // cargo-synctest builds this crate again, as the library that it preloads.

@@ -17,6 +17,9 @@ macro_rules! with_reason {
     };
 }
 
+#[cfg(unsupported_sanitizer)]
+with_reason!("synctest works with AddressSanitizer and LeakSanitizer, and with no other sanitizer");
+#[cfg(not(unsupported_sanitizer))]
 with_reason!("synctest needs Linux with dynamically linked glibc, on x86-64 or aarch64");
 
 /// No thread is ever in a bubble.

@@ -95,7 +95,8 @@ impl Attributes {
                 has_own_policy: false,
             };
             if *(&raw const copy as *const Bytes) == *(&raw const plain as *const Bytes) {
-                attributes.fit = Some(Fit { stack_size, loads });
+                // What an ended thread leaves on a spare lender's stack would mislead a sanitizer.
+                attributes.fit = if cfg!(sanitizer) { None } else { Some(Fit { stack_size, loads }) };
                 return attributes;
             }
             attributes.read_rest();

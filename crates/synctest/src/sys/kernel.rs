@@ -175,8 +175,18 @@ pub fn is_readable(address: usize) -> bool {
 
 /// The aligned word at `address`, if it can be read.
 pub fn read_word(address: usize) -> Option<u64> {
-    // SAFETY: the kernel has just read it. Any bits are a valid number.
-    is_readable(address).then(|| unsafe { (address as *const u64).read_volatile() })
+    if !is_readable(address) {
+        return None;
+    }
+    let word;
+    // SAFETY: the kernel has just read it. The load is in assembly so that no sanitizer checks it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, [{}]", out(reg) word, in(reg) address, options(nostack, readonly));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("ldr {}, [{}]", out(reg) word, in(reg) address, options(nostack, readonly));
+    }
+    Some(word)
 }
 
 /// Sets the kernel thread's signal mask, and returns the old one. `None` only reads it.

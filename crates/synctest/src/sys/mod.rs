@@ -17,6 +17,8 @@ pub mod observing;
 pub mod patching;
 pub mod pthread;
 pub mod ring;
+#[cfg(sanitizer)]
+mod sanitizer;
 pub mod settings;
 pub mod signals;
 pub mod tasks;
