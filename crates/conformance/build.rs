@@ -16,7 +16,7 @@ fn main() {
     println!("cargo::rustc-link-lib=anl");
     cc::Build::new().cpp(true).std("c++20").file("native/programs.cc").compile("conformance_cxx");
 
-    for name in ["bypass", "no_hwcap2"] {
+    for name in ["bypass", "no_hwcap2", "thread_local"] {
         let (source, library) = (
             format!("native/{name}.c"),
             format!("{}/{name}.so", std::env::var("OUT_DIR").unwrap()),

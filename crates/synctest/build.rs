@@ -6,7 +6,8 @@ fn main() {
     let is =
         |name: &str, value: &str| cfg(name).is_ok_and(|all| all.split(',').any(|v| v == value));
     // These keep state for each thread, and cannot follow a switch that they do not see.
-    let has_unsupported_sanitizer = ["thread", "memory", "hwaddress"].iter().any(|kind| is("SANITIZE", kind));
+    let has_unsupported_sanitizer =
+        ["thread", "memory", "hwaddress"].iter().any(|kind| is("SANITIZE", kind));
     let supported = is("TARGET_OS", "linux")
         && is("TARGET_ENV", "gnu")
         && (is("TARGET_ARCH", "x86_64") || is("TARGET_ARCH", "aarch64"))

@@ -38,6 +38,18 @@ fn a_go_program_is_refused() {
 }
 
 #[test]
+fn a_program_with_a_sanitizer_is_refused() {
+    for (symbol, name) in [("__asan_init", "AddressSanitizer"), ("__tsan_init", "ThreadSanitizer")]
+    {
+        let folder = folder();
+        let runtime = folder.path().join("runtime.c");
+        fs::write(&runtime, format!("void {symbol}(void) {{}}")).unwrap();
+        let program = compile(&folder, "threads.c", &["-rdynamic", runtime.to_str().unwrap()]);
+        assert_refused(&program, name);
+    }
+}
+
+#[test]
 fn a_missing_program_is_refused() {
     synctest_run(&["no-such-program"]).seen().exits(127).says(&["no-such-program", "PATH"]);
     synctest_run(&["/no/such"]).seen().exits(127).says(&["/no/such", "no such file"]);

@@ -25,4 +25,5 @@ mod seeds;
 mod shared_process;
 mod spins;
 mod thread_state;
+mod timers;
 mod trials;

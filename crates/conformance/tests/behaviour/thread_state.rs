@@ -103,3 +103,51 @@ fn threads_that_come_and_go_leave_nothing_behind() {
     let (before, later) = (usage(), usage());
     assert!(later <= before + 200, "{before} mappings became {later}");
 }
+
+#[synctest::test]
+fn a_new_thread_starts_with_fresh_thread_locals_of_a_late_library() {
+    thread::spawn(|| ()).join().unwrap();
+    let path = std::ffi::CString::new(concat!(env!("OUT_DIR"), "/thread_local.so")).unwrap();
+    // SAFETY: the library has no constructor, and this is the type of its function.
+    let count_call: extern "C" fn() -> i32 = unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        std::mem::transmute(libc::dlsym(library, c"count_call".as_ptr()))
+    };
+    for _ in 0..4 {
+        assert_eq!(thread::spawn(move || count_call()).join().unwrap(), 1);
+    }
+}
+
+/// Gives the calling thread a working folder of its own, which needs no privilege.
+fn unshare_folders() {
+    // SAFETY: takes no pointers.
+    assert_eq!(unsafe { libc::unshare(libc::CLONE_FS) }, 0);
+}
+
+#[synctest::test]
+fn a_thread_with_no_company_may_unshare() {
+    thread::spawn(|| ()).join().unwrap();
+    unshare_folders();
+    std::env::set_current_dir("/").unwrap();
+    let folder = after(HOUR, std::env::current_dir).join().unwrap();
+    assert_eq!(folder.unwrap(), std::path::Path::new("/"));
+}
+
+#[synctest::test]
+#[ignore = "fixture"]
+fn unshares_in_company() {
+    let culprit = thread::Builder::new().name("culprit".into());
+    culprit.spawn(unshare_folders).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_change_that_would_reach_other_threads_is_refused_by_name() {
+    let mut command = fixture::command("thread_state::unshares_in_company");
+    Run::of(&mut command).failed().says(&["culprit", "`unshare`"]);
+}
+
+#[test]
+fn a_change_that_would_outlast_the_bubble_is_refused_by_name() {
+    let failure = synctest::Bubble::new().try_run(unshare_folders).unwrap_err();
+    assert!(failure.to_string().contains("`unshare`"), "{failure}");
+}

@@ -76,8 +76,6 @@ unsafe fn bitsets() {
     }
 }
 
-/// A bubble wakes the waiters that the kernel moves, so only the counts taken from the first word
-/// are compared, and that every waiter ends.
 unsafe fn requeues() {
     let words @ [from, to] = [new(), new()];
     let waiters = [(); 6].map(|()| waiter(from, !0));
@@ -86,8 +84,9 @@ unsafe fn requeues() {
         both(words, FUTEX_CMP_REQUEUE, [1, 2], 0),
         both(words, FUTEX_REQUEUE, [0, 1], 0),
     );
-    wake(to, ALL);
-    call!(wake(from, ALL));
+    settle();
+    see!(waiters.each_ref().map(JoinHandle::is_finished));
+    call!(wake(to, ALL), wake(from, ALL));
     see!(waiters.map(|waiter| waiter.join().unwrap()));
 }
 

@@ -11,8 +11,10 @@ mod compare;
 #[macro_use]
 mod observe;
 
+mod attributes;
 mod clocks;
 mod conditions;
+mod cpu_time;
 mod datagrams;
 mod descriptors;
 mod entropy;
@@ -20,6 +22,7 @@ mod epoll;
 mod event_descriptors;
 mod files;
 mod futex;
+mod futex2;
 mod handlers;
 mod locks;
 mod native;
@@ -35,8 +38,10 @@ mod timers;
 mod tools;
 
 const FAMILIES: &[&[compare::Case]] = &[
+    attributes::CASES,
     clocks::CASES,
     conditions::CASES,
+    cpu_time::CASES,
     datagrams::CASES,
     descriptors::CASES,
     entropy::CASES,
@@ -44,6 +49,7 @@ const FAMILIES: &[&[compare::Case]] = &[
     event_descriptors::CASES,
     files::CASES,
     futex::CASES,
+    futex2::CASES,
     locks::CASES,
     native::CASES,
     pipes::CASES,

@@ -49,6 +49,21 @@ fn link_time_optimisation() {
     }
 }
 
+/// It needs rustup's nightly toolchain.
+#[test]
+#[ignore = "trial"]
+fn address_sanitizer() {
+    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let rustc = Command::new("rustup").args(["which", "--toolchain", "nightly", "rustc"]).output();
+    let rustc = String::from_utf8(rustc.unwrap().stdout).unwrap();
+    let flags = ("RUSTFLAGS", "-Zsanitizer=address");
+    cargo_test(
+        "sanitizer",
+        "test",
+        &[flags, ("RUSTC", rustc.trim()), ("CARGO_BUILD_TARGET", &target)],
+    );
+}
+
 /// The harness and the test's own process must each write their counts.
 #[test]
 #[ignore = "trial"]

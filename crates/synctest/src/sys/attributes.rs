@@ -96,7 +96,8 @@ impl Attributes {
             };
             if *(&raw const copy as *const Bytes) == *(&raw const plain as *const Bytes) {
                 // What an ended thread leaves on a spare lender's stack would mislead a sanitizer.
-                attributes.fit = if cfg!(sanitizer) { None } else { Some(Fit { stack_size, loads }) };
+                attributes.fit =
+                    if cfg!(sanitizer) { None } else { Some(Fit { stack_size, loads }) };
                 return attributes;
             }
             attributes.read_rest();

@@ -74,8 +74,9 @@ pub unsafe fn start_quiet(
     let mut handle: libc::pthread_t = 0;
     let mask = kernel::swap_mask(Some(QUIET));
     // SAFETY: the caller's promise.
-    let failure =
-        unsafe { next!(libc::pthread_create(&raw mut handle, attributes, routine, argument) -> i32) };
+    let failure = unsafe {
+        next!(libc::pthread_create(&raw mut handle, attributes, routine, argument) -> i32)
+    };
     kernel::swap_mask(Some(mask));
     if failure == 0 { Ok(handle) } else { Err(failure) }
 }

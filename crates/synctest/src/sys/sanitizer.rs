@@ -59,9 +59,9 @@ impl Drop for LentMemory {
 #[unsafe(link_section = ".fini_array")]
 static BEFORE_LEAK_CHECK: extern "C" fn() = {
     extern "C" fn release() {
-        super::tls::slots().bubble.set(0);
         super::traps::release_system_calls();
         super::traps::release_counter();
+        super::tls::slots().bubble.set(0);
     }
     release
 };

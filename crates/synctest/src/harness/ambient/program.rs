@@ -82,9 +82,29 @@ fn linkage(binary: &Path) -> Option<&'static str> {
     if has_section(".go.buildinfo") || has_section(".note.go.buildid") {
         return Some("is a Go program, whose runtime bypasses libc (Go has testing/synctest)");
     }
+    if let Some(obstacle) = sanitizer(&mut elf) {
+        return Some(obstacle);
+    }
     let Some(&linker) = elf.segments().iter().find(|header| header.p_type == abi::PT_INTERP) else {
         return Some("is statically linked, so no library can be preloaded into it");
     };
     let linker = String::from_utf8_lossy(elf.segment_data(&linker).ok()?);
     linker.contains("ld-musl").then_some("is linked with musl, and synctest needs glibc")
+}
+
+/// Each of these replaces libc's functions too, and must be the first to do so.
+fn sanitizer(elf: &mut ElfStream<AnyEndian, File>) -> Option<&'static str> {
+    let header = *elf.section_header_by_name(".dynstr").ok()??;
+    let mut names = elf.section_data(&header).ok()?.0.split(|&byte| byte == 0);
+    names.find_map(|name| match name.split(|&byte| byte == b'.').next()? {
+        b"libasan" | b"__asan_init" => {
+            Some("is built with AddressSanitizer, which replaces libc too")
+        }
+        b"libtsan" | b"__tsan_init" => {
+            Some("is built with ThreadSanitizer, which replaces libc too")
+        }
+        b"liblsan" | b"__lsan_init" => Some("is built with LeakSanitizer, which replaces libc too"),
+        b"__msan_init" => Some("is built with MemorySanitizer, which replaces libc too"),
+        _ => None,
+    })
 }

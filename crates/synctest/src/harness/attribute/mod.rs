@@ -4,6 +4,8 @@
 //! program, asked for this one test. Both arrive in [`test`], and only the child runs the body.
 
 mod child;
+#[cfg(sanitizer)]
+mod leaks;
 mod parent;
 mod signals;
 mod verdict;
