@@ -17,10 +17,9 @@ fn main() {
         && cfg("MIRI").is_err();
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(supported)");
-    println!(r#"cargo::rustc-check-cfg=cfg(sanitizer, values(none(), "address", "leak"))"#);
-    if let Some(kind) = ["address", "leak"].into_iter().find(|kind| is("SANITIZE", kind)) {
+    println!("cargo::rustc-check-cfg=cfg(sanitizer)");
+    if is("SANITIZE", "address") || is("SANITIZE", "leak") {
         println!("cargo::rustc-cfg=sanitizer");
-        println!(r#"cargo::rustc-cfg=sanitizer="{kind}""#);
     }
     println!("cargo::rustc-check-cfg=cfg(unsupported_sanitizer)");
     if has_unsupported_sanitizer {

@@ -18,6 +18,10 @@ static KEYS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 /// # Safety
 /// The destructor is null, or a function that takes the key's values.
 pub unsafe fn note_key(key: libc::pthread_key_t, destructor: usize) {
+    #[cfg(sanitizer)]
+    if super::sanitizer::is_starting() {
+        return;
+    }
     DESTRUCTORS[key as usize].store(destructor.max(NO_DESTRUCTOR), SeqCst);
     KEYS_IN_USE.fetch_max(key as usize + 1, SeqCst);
 }

@@ -75,7 +75,7 @@ pub unsafe fn start_quiet(
     let mask = kernel::swap_mask(Some(QUIET));
     // SAFETY: the caller's promise.
     let failure = unsafe {
-        next!(libc::pthread_create(&raw mut handle, attributes, routine, argument) -> i32)
+        next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32)
     };
     kernel::swap_mask(Some(mask));
     if failure == 0 { Ok(handle) } else { Err(failure) }
@@ -85,7 +85,7 @@ extern "C" fn lend(greeting: usize) -> usize {
     kernel::swap_mask(Some(QUIET));
     traps::release_counter();
     #[cfg(sanitizer)]
-    let _memory = super::sanitizer::LentMemory::register();
+    let _memory = super::sanitizer::ThreadMemory::register();
     let (mut robust_list, mut length) = (0_usize, 0_usize);
     // SAFETY: both results are words.
     unsafe { raw!(SYS_get_robust_list, 0, &raw mut robust_list, &raw mut length) };
@@ -133,7 +133,7 @@ impl Lender {
         let (greeting, mut pthread) = (Greeting::default(), 0);
         // SAFETY: the attributes are valid, and the greeting outlives its use.
         let failure = call(&mut || unsafe {
-            next!(libc::pthread_create(&raw mut pthread, attributes.for_lender(), lend as *const (), &raw const greeting) -> i32)
+            next!(pthread_create(&raw mut pthread, attributes.for_lender(), lend as *const (), &raw const greeting) -> i32)
         });
         if failure != 0 {
             return Err(failure);

@@ -18,7 +18,7 @@ pub mod patching;
 pub mod pthread;
 pub mod ring;
 #[cfg(sanitizer)]
-mod sanitizer;
+pub mod sanitizer;
 pub mod settings;
 pub mod signals;
 pub mod tasks;

@@ -30,11 +30,6 @@ pub fn look_up(name: &str, cache: &AtomicUsize) -> usize {
     if let Some(address) = super::sanitizer::interceptor(name) {
         return address;
     }
-    look_up_in_libc(name, cache)
-}
-
-#[cold]
-pub fn look_up_in_libc(name: &str, cache: &AtomicUsize) -> usize {
     let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("`next!` ends the name");
     // SAFETY: both strings end in NUL.
     let found = unsafe {
@@ -49,15 +44,12 @@ pub fn look_up_in_libc(name: &str, cache: &AtomicUsize) -> usize {
 }
 
 /// `next!(name(a, b) -> Type)` calls libc's `name`, and is unsafe as that call is. Every argument
-/// is an integer or a pointer, so C's variadic functions can be called this way too. With `libc::`
-/// before the name, the call passes a sanitizer by.
+/// is an integer or a pointer, so C's variadic functions can be called this way too.
 macro_rules! next {
-    ($name:ident $args:tt -> $result:ty) => { $crate::sys::next::next!(@look_up, $name $args -> $result) };
-    (libc::$name:ident $args:tt -> $result:ty) => { $crate::sys::next::next!(@look_up_in_libc, $name $args -> $result) };
-    (@$look_up:ident, $name:ident($($arg:expr),*) -> $result:ty) => {{
+    ($name:ident($($arg:expr),*) -> $result:ty) => {{
         static CACHE: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         let address = match CACHE.load(std::sync::atomic::Ordering::Relaxed) {
-            0 => $crate::sys::next::$look_up(concat!(stringify!($name), "\0"), &CACHE),
+            0 => $crate::sys::next::look_up(concat!(stringify!($name), "\0"), &CACHE),
             address => address,
         };
         type Function = unsafe extern "C-unwind" fn($($crate::sys::next::next!(@word $arg)),*) -> $result;

@@ -1,20 +1,18 @@
 //! What AddressSanitizer and LeakSanitizer must be told, in a build that has one of them.
 //!
-//! synctest's `pthread_create` takes the place of the sanitizer's, so it passes on the threads that
-//! start outside a bubble. The sanitizer never learns of a lender, whose stack holds another thread's
-//! frames. It is told of that memory instead.
+//! synctest's `pthread_create` takes the place of the sanitizer's, so it passes each real thread on.
+//! The sanitizer then takes a bubble's thread for its lender, whose thread-locals it has.
 
 use super::kernel::zeroed;
 use super::next::next;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 // SAFETY: these match the sanitizers' interface headers.
 unsafe extern "C" {
     fn __interceptor_pthread_create();
     fn __lsan_register_root_region(start: *const c_void, size: usize);
     fn __lsan_unregister_root_region(start: *const c_void, size: usize);
-    #[cfg(sanitizer = "address")]
-    fn __asan_unpoison_memory_region(start: *const c_void, size: usize);
 }
 
 /// The sanitizer's version of a function, if it must see the calls that synctest passes on.
@@ -22,11 +20,12 @@ pub fn interceptor(name: &str) -> Option<usize> {
     (name == "pthread_create\0").then_some(__interceptor_pthread_create as *const () as usize)
 }
 
-/// A lender's stack and thread-locals. While it lives, what they point to is no leak.
-pub struct LentMemory(*mut c_void, usize);
+/// The whole of a thread's stack, and its thread-locals. While this lives, what they point to is no
+/// leak. The sanitizer would look only above the stack pointer of the real thread.
+pub struct ThreadMemory(*mut c_void, usize);
 
-impl LentMemory {
-    /// Called by the lender.
+impl ThreadMemory {
+    /// For the calling thread.
     pub fn register() -> Self {
         let (mut start, mut size) = (std::ptr::null_mut(), 0);
         // SAFETY: the attributes are filled before they are read, and the memory is this thread's.
@@ -41,17 +40,29 @@ impl LentMemory {
     }
 }
 
-impl Drop for LentMemory {
-    /// A bubble's thread never returns from its last frames, so their guards are still there.
+impl Drop for ThreadMemory {
     fn drop(&mut self) {
-        // SAFETY: `register` gave the same region, and no other thread is on it any more.
-        unsafe {
-            __lsan_unregister_root_region(self.0, self.1);
-            #[cfg(sanitizer = "address")]
-            __asan_unpoison_memory_region(self.0, self.1);
-        }
+        // SAFETY: `register` gave the same region.
+        unsafe { __lsan_unregister_root_region(self.0, self.1) };
     }
 }
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// The sanitizer starts before any of the program's constructors. The key that it makes then ends its
+/// record of a thread, so that destructor must wait until the lender exits.
+pub fn is_starting() -> bool {
+    !HAS_STARTED.load(SeqCst)
+}
+
+#[used]
+#[unsafe(link_section = ".init_array.00099")]
+static AFTER_START: extern "C" fn() = {
+    extern "C" fn note() {
+        HAS_STARTED.store(true, SeqCst);
+    }
+    note
+};
 
 /// The check for leaks comes after this, and may find the process still in a bubble. It starts a
 /// task and a symbolizer of its own, so it must meet no trap.

@@ -55,6 +55,8 @@ fn undo_launch(orders: &Body, stdout: Option<File>) -> io::Result<()> {
 fn serve(mut socket: File) -> io::Result<u64> {
     let server = process::id();
     engine::prepare();
+    #[cfg(sanitizer)]
+    super::leaks::before_forks();
     loop {
         let mut seed = [0; 8];
         socket.read_exact(&mut seed)?;
