@@ -1,8 +1,7 @@
 //! Timers at the edges of a bubble, and the less common ways to read its clock.
 
 use crate::prelude::*;
-use std::ffi::CStr;
-use std::mem::{transmute, zeroed};
+use std::mem::zeroed;
 use std::ptr::null_mut;
 
 /// Arms a `SIGEV_THREAD` timer that counts its expiries.
@@ -107,30 +106,38 @@ fn a_timer_from_before_the_bubble_holds_the_clock() {
     Run::of(&mut fixture::command("timers::real::timers")).passed();
 }
 
-/// Calls a function by the name that an older program would use.
-fn by_name(name: &CStr, first: usize, second: usize) -> i32 {
-    // SAFETY: each caller gives the arguments of the function that it names.
-    unsafe {
-        let function = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        assert!(!function.is_null(), "{name:?}");
-        transmute::<*mut libc::c_void, extern "C" fn(usize, usize) -> i32>(function)(first, second)
-    }
+// SAFETY: these are glibc's declarations, from before it hid some of them.
+unsafe extern "C" {
+    fn stime(seconds: *const i64) -> i32;
+    fn ftime(result: *mut i64) -> i32;
+    fn ntp_gettime(result: *mut i64) -> i32;
+    fn ntp_gettimex(result: *mut i64) -> i32;
+    fn __gettimeofday(result: *mut i64, zone: usize) -> i32;
+    fn __nanosleep(request: *const libc::timespec, remainder: usize) -> i32;
+    fn __pthread_mutex_lock(mutex: usize) -> i32;
+    fn __pthread_mutex_unlock(mutex: usize) -> i32;
+    safe fn __sched_yield() -> i32;
+    safe fn pthread_yield() -> i32;
 }
 
 #[synctest::test]
 fn every_name_for_the_calendar_reads_the_same() {
-    let (hour, set) = (spec(HOUR), 1_000_000_i64);
-    assert_eq!(by_name(c"stime", &raw const set as usize, 0), 0);
-    takes(HOUR, || by_name(c"__nanosleep", &raw const hour as usize, 0));
-    for name in [c"ftime", c"__gettimeofday", c"ntp_gettime", c"ntp_gettimex"] {
-        let mut result = [0_i64; 16];
-        by_name(name, &raw mut result as usize, 0);
-        assert_eq!(result[0], set + 3600, "{name:?}");
+    const SET: i64 = 1_000_000;
+    // SAFETY: each result has room, and starts with the seconds. Zeroes only ask for the clock's state.
+    unsafe {
+        assert_eq!(stime(&SET), 0);
+        takes(HOUR, || __nanosleep(&spec(HOUR), 0));
+        let mut results = [[0_i64; 16]; 4];
+        ftime(results[0].as_mut_ptr());
+        ntp_gettime(results[1].as_mut_ptr());
+        ntp_gettimex(results[2].as_mut_ptr());
+        __gettimeofday(results[3].as_mut_ptr(), 0);
+        assert_eq!(results.map(|result| result[0]), [SET + 3600; 4]);
+        let mut states: [libc::timex; 2] = zeroed();
+        libc::adjtimex(&mut states[0]);
+        libc::clock_adjtime(libc::CLOCK_REALTIME, &mut states[1]);
+        assert_eq!(states.map(|state| state.time.tv_sec), [SET + 3600; 2]);
     }
-    // SAFETY: zeroes only ask for the clock's state.
-    let mut state: libc::timex = unsafe { zeroed() };
-    by_name(c"clock_adjtime", libc::CLOCK_REALTIME as usize, &raw mut state as usize);
-    assert_eq!(state.time.tv_sec, set + 3600);
 }
 
 #[synctest::test]
@@ -149,14 +156,52 @@ fn uptime_and_ticks_follow_the_clock() {
 #[synctest::test]
 fn the_older_names_for_locking_and_yielding_stay_in_the_bubble() {
     let mutex = Box::into_raw(Box::new(libc::PTHREAD_MUTEX_INITIALIZER)) as usize;
-    assert_eq!(by_name(c"__pthread_mutex_lock", mutex, 0), 0);
-    let waiter = thread::spawn(move || by_name(c"__pthread_mutex_lock", mutex, 0));
-    sleep(HOUR);
-    assert_eq!(by_name(c"__pthread_mutex_unlock", mutex, 0), 0);
-    assert_eq!((waiter.join().unwrap(), elapsed()), (0, HOUR));
-    for name in [c"pthread_yield", c"__sched_yield"] {
-        let other = thread::spawn(|| ());
-        by_name(name, 0, 0);
-        assert!(other.is_finished(), "{name:?}");
+    // SAFETY: the mutex is never freed.
+    unsafe {
+        assert_eq!(__pthread_mutex_lock(mutex), 0);
+        let waiter = thread::spawn(move || libc::pthread_mutex_lock(mutex as *mut _));
+        sleep(HOUR);
+        assert_eq!(__pthread_mutex_unlock(mutex), 0);
+        assert_eq!((waiter.join().unwrap(), elapsed()), (0, HOUR));
     }
+    for give_way in [pthread_yield, __sched_yield] {
+        let other = thread::spawn(|| ());
+        give_way();
+        assert!(other.is_finished());
+    }
+}
+
+#[test]
+fn the_newer_futex_calls_cross_the_edge_of_a_bubble() {
+    use std::sync::atomic::AtomicU32;
+    const FLAGS: usize = 2 | 128;
+    static WORDS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+    fn await_word(word: &AtomicU32) {
+        let entry = [0, word.as_ptr() as usize, FLAGS];
+        while word.load(SeqCst) == 0 {
+            // SAFETY: the entry is a `futex_waitv` for a live word.
+            unsafe { libc::syscall(libc::SYS_futex_waitv, &entry, 1, 0, 0_usize, 0) };
+        }
+    }
+    fn raise_word(word: &AtomicU32) {
+        const SYS_WAKE: i64 = 454;
+        word.store(1, SeqCst);
+        // SAFETY: the word is live. A kernel before Linux 6.7 has only the second call.
+        unsafe {
+            if libc::syscall(SYS_WAKE, word, u32::MAX as usize, 1, FLAGS) < 0 {
+                libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1);
+            }
+        }
+    }
+    let helper = thread::spawn(|| {
+        await_word(&WORDS[0]);
+        sleep(ms(20));
+        raise_word(&WORDS[1]);
+    });
+    synctest::run(|| {
+        sleep(ms(20));
+        raise_word(&WORDS[0]);
+        await_word(&WORDS[1]);
+    });
+    helper.join().unwrap();
 }

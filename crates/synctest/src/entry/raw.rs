@@ -13,8 +13,10 @@ use crate::sys::traps;
 pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     // SAFETY: the program has made this call, and answers for its arguments.
     unsafe {
+        // A sanitizer makes inline calls on its own locks, which it also takes on lenders.
+        let is_virtual = is_in_bubble() && !(cfg!(sanitizer) && number == libc::SYS_futex);
         let reply =
-            if is_in_bubble() { calls::call(number, args, false) } else { Err(Stop::Forward) };
+            if is_virtual { calls::call(number, args, false) } else { Err(Stop::Forward) };
         to_libc!(reply, for_real(number, args))
     }
 }

@@ -16,7 +16,7 @@ use crate::event::{Wait, Waker};
 use crate::heap::List;
 use crate::model::{Block, Deadline, Key, Scale, Stamp, Turn};
 use crate::sys::arch::{Args, syscall};
-use crate::sys::kernel;
+use crate::sys::{kernel, tls};
 use libc::{EAGAIN, EINVAL, SYS_futex_waitv};
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -163,6 +163,10 @@ pub unsafe fn outside2(number: i64, &[a, b, ..]: &Args, real: impl Fn() -> isize
             [] => real(),
             [first, rest @ ..] => waiters::wait_for_work(*first, || wait_outside(rest, real)),
         }
+    }
+    // A bubble passes on only the calls that it takes to be invalid.
+    if tls::bubble() != 0 {
+        return real();
     }
     let listed = |count| {
         // SAFETY: the caller's promise.
