@@ -86,6 +86,8 @@ pub enum Hold {
     Helper,
     /// The kernel has been given a request through io_uring or `io_submit`.
     KernelIo,
+    /// An alarm or timer that was set outside the bubble is armed.
+    Timer,
     /// Another thread that is not in the bubble is at work.
     Thread,
     /// The kernel has yet to deliver something between the bubble's own sockets. The clock is still.

@@ -189,7 +189,12 @@ fn the_newer_futex_calls_cross_the_edge_of_a_bubble() {
         // SAFETY: the word is live. A kernel before Linux 6.7 has only the second call.
         unsafe {
             if libc::syscall(SYS_WAKE, word, u32::MAX as usize, 1, FLAGS) < 0 {
-                libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1);
+                libc::syscall(
+                    libc::SYS_futex,
+                    word,
+                    libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
+                    1,
+                );
             }
         }
     }

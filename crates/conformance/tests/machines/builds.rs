@@ -13,14 +13,20 @@ fn sleeps() {
     assert_eq!(synctest::elapsed(), hour);
 }
 
+#[synctest::test]
+#[ignore]
+fn leaks() {
+    (0..10).for_each(|_| std::mem::forget(std::hint::black_box(vec![1_u8; 100])));
+}
+
 #[cfg(test)]
 fn only_in_the_bubble(length: std::time::Duration) {
     std::thread::sleep(length);
 }
 "#;
 
-/// Writes a crate with one test, and runs it with the variables in `settings`.
-fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) {
+/// Writes a crate and runs its test, with the variables in `settings`. Returns the command.
+fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) -> Command {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let synctest = concat!(env!("CARGO_MANIFEST_DIR"), "/../synctest");
     let manifest = format!(
@@ -33,6 +39,7 @@ fn cargo_test(name: &str, profile: &str, settings: &[(&str, &str)]) {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["test", "--offline", "--lib", "--target-dir", "target", "--profile", profile]);
     Run::of(cargo.current_dir(&folder).envs(settings.iter().copied())).passed();
+    cargo
 }
 
 #[test]
@@ -57,11 +64,12 @@ fn address_sanitizer() {
     let rustc = Command::new("rustup").args(["which", "--toolchain", "nightly", "rustc"]).output();
     let rustc = String::from_utf8(rustc.unwrap().stdout).unwrap();
     let flags = ("RUSTFLAGS", "-Zsanitizer=address");
-    cargo_test(
+    let mut cargo = cargo_test(
         "sanitizer",
         "test",
         &[flags, ("RUSTC", rustc.trim()), ("CARGO_BUILD_TARGET", &target)],
     );
+    Run::of(cargo.args(["--", "--ignored"])).failed().says(&["LeakSanitizer", "user::leaks"]);
 }
 
 /// The harness and the test's own process must each write their counts.

@@ -88,33 +88,35 @@ fn carrier_change(number: i64, &[a, b, c, ..]: &Args) -> Option<&'static str> {
         (SYS_setfsuid | SYS_setfsgid, -1) => return None,
         (SYS_setfsuid, _) => "`setfsuid`",
         (SYS_setfsgid, _) => "`setfsgid`",
-        (SYS_setuid | SYS_setreuid | SYS_setresuid, _) => "a system call that sets its own user",
+        (SYS_setuid | SYS_setreuid | SYS_setresuid, _) => "`setuid` or its kin as a system call",
         (SYS_setgid | SYS_setregid | SYS_setresgid | SYS_setgroups, _) => {
-            "a system call that sets its own groups"
+            "`setgid` or its kin as a system call"
         }
         (SYS_landlock_restrict_self, 0..) => "`landlock_restrict_self`",
         (SYS_seccomp, _) if b as u64 & SECCOMP_FILTER_FLAG_TSYNC != 0 => return None,
         (SYS_seccomp, _) if a as u32 == SECCOMP_SET_MODE_FILTER && c != 0 => "`seccomp`",
         (SYS_seccomp, _) if a as u32 == SECCOMP_SET_MODE_STRICT && b as u32 == 0 => "`seccomp`",
         (SYS_prctl, PR_SET_SECCOMP) if b as u32 == SECCOMP_MODE_STRICT || c != 0 => {
-            "`PR_SET_SECCOMP`"
+            "`prctl(PR_SET_SECCOMP)`"
         }
-        (SYS_prctl, PR_SET_SECUREBITS) => "`PR_SET_SECUREBITS`",
-        (SYS_prctl, PR_CAPBSET_DROP) => "`PR_CAPBSET_DROP`",
-        (SYS_prctl, PR_CAP_AMBIENT) if b as i32 != PR_CAP_AMBIENT_IS_SET => "`PR_CAP_AMBIENT`",
+        (SYS_prctl, PR_SET_SECUREBITS) => "`prctl(PR_SET_SECUREBITS)`",
+        (SYS_prctl, PR_CAPBSET_DROP) => "`prctl(PR_CAPBSET_DROP)`",
+        (SYS_prctl, PR_CAP_AMBIENT) if b as i32 != PR_CAP_AMBIENT_IS_SET => {
+            "`prctl(PR_CAP_AMBIENT)`"
+        }
         _ => return None,
     })
 }
 
-fn refuse(handle: &mut Handle, what: &'static str, needs: &'static str) {
+fn refuse(handle: &mut Handle, what: &'static str) {
     let thread = handle.model().number();
-    handle.fail(Cause::Unsupported { thread, what, needs });
+    handle.fail(Cause::NotAlone(thread, what));
 }
 
 /// Fails the bubble, unless a change to the carrier is a change to the current thread alone.
 fn claim_carrier(handle: &mut Handle, what: &'static str) {
     if !owns_carrier(handle) {
-        refuse(handle, what, "a kernel thread of its own");
+        refuse(handle, what);
     }
     // They would keep the old state alive, and pass it on to leftovers.
     handle.threads().release_spare_lenders();
@@ -123,7 +125,7 @@ fn claim_carrier(handle: &mut Handle, what: &'static str) {
 /// The kernel allows some changes only to a process with one thread, and the watchdog is a second.
 fn refuse_if_crowded(handle: &mut Handle, reply: Reply, what: &'static str) -> Reply {
     if reply == Err(Failed(EINVAL)) && is_whole_program(handle) {
-        refuse(handle, what, "a process with one kernel thread");
+        refuse(handle, what);
     }
     reply
 }

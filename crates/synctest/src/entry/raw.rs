@@ -15,8 +15,7 @@ pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     unsafe {
         // A sanitizer makes inline calls on its own locks, which it also takes on lenders.
         let is_virtual = is_in_bubble() && !(cfg!(sanitizer) && number == libc::SYS_futex);
-        let reply =
-            if is_virtual { calls::call(number, args, false) } else { Err(Stop::Forward) };
+        let reply = if is_virtual { calls::call(number, args, false) } else { Err(Stop::Forward) };
         to_libc!(reply, for_real(number, args))
     }
 }

@@ -37,6 +37,8 @@ pub enum Cause {
     /// That thread blocked in this call (`io_uring_enter`, `system call 426`), which a bubble
     /// cannot see into.
     UnseenCall(ThreadNumber, String),
+    /// That thread made this call (`unshare`), which needs a kernel thread or a process to itself.
+    NotAlone(ThreadNumber, &'static str),
     /// That thread did something that this machine gives no way to put on virtual time.
     Unsupported {
         /// The thread that did it.

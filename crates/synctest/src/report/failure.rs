@@ -61,6 +61,13 @@ impl Failure {
                 "sharing",
                 format!("{} shares a lock or channel with a thread outside", label(*thread)),
             ),
+            Cause::NotAlone(thread, call) => (
+                "unsupported call",
+                format!(
+                    "{} called {call}, which works only for a thread that is alone",
+                    label(*thread)
+                ),
+            ),
             Cause::UnseenCall(thread, call) => (
                 "unseen call",
                 format!(
@@ -85,6 +92,7 @@ impl Cause {
     pub(super) fn thread(&self) -> Option<ThreadNumber> {
         match *self {
             Cause::Shared(thread)
+            | Cause::NotAlone(thread, _)
             | Cause::UnseenCall(thread, _)
             | Cause::Unsupported { thread, .. } => Some(thread),
             _ => None,

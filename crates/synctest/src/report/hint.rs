@@ -30,6 +30,11 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
              it and its threads inside the bubble, or use `#[synctest::test]`, which gives the \
              test its own process."
         }
+        Cause::NotAlone(..) => {
+            "A bubble's threads share one kernel thread, so the change would reach them all, and \
+             its process always has a second. Make the call before any thread starts, in a child \
+             process, or without synctest."
+        }
         Cause::UnseenCall(..) => {
             "The bubble cannot tell what would end this call. Have the library use epoll or \
              blocking calls in tests, or run this test without synctest."

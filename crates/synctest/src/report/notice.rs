@@ -66,6 +66,10 @@ fn advice(hold: Hold) -> &'static str {
             "A bubble cannot see when such a request ends, so the clock follows real time until the \
              ring or context is closed."
         }
+        Hold::Timer => {
+            "Its signal comes on real time, and may wake a thread. Set it inside the bubble, or \
+             cancel it first."
+        }
         Hold::Thread => {
             "The clock follows real time until the process's other threads have ended or wait with \
              no timeout, because one may be working for the bubble. Start such threads inside the \

@@ -101,6 +101,7 @@ impl Display for Hold {
             Hold::Descriptor(fd) => write!(f, "outside descriptor {fd}"),
             Hold::FileLock(fd) => write!(f, "an outside lock on the file on descriptor {fd}"),
             Hold::Helper | Hold::Thread => f.write_str("a thread outside the bubble"),
+            Hold::Timer => f.write_str("a timer that was set outside the bubble"),
             Hold::Traffic => f.write_str("traffic between the bubble's own sockets"),
             Hold::KernelIo => f.write_str("a request through io_uring or io_submit"),
             Hold::StaticLock => f.write_str("a lock in static data"),

@@ -33,6 +33,8 @@ struct Post {
     value: AtomicUsize,
     /// The lender's own stack pointer while it runs the bubble's thread.
     home: AtomicUsize,
+    /// The top of the stack that it lends.
+    top: usize,
     id: i32,
     /// The head of the list of robust mutexes that the thread holds.
     robust_list: usize,
@@ -74,9 +76,8 @@ pub unsafe fn start_quiet(
     let mut handle: libc::pthread_t = 0;
     let mask = kernel::swap_mask(Some(QUIET));
     // SAFETY: the caller's promise.
-    let failure = unsafe {
-        next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32)
-    };
+    let failure =
+        unsafe { next!(pthread_create(&raw mut handle, attributes, routine, argument) -> i32) };
     kernel::swap_mask(Some(mask));
     if failure == 0 { Ok(handle) } else { Err(failure) }
 }
@@ -91,7 +92,8 @@ extern "C" fn lend(greeting: usize) -> usize {
     unsafe { raw!(SYS_get_robust_list, 0, &raw mut robust_list, &raw mut length) };
     let (order, value, home) = (AtomicU32::new(PARKED), AtomicUsize::new(0), AtomicUsize::new(0));
     let (id, has_served) = (kernel::thread_id(), AtomicBool::new(false));
-    let post = Post { order, value, home, id, robust_list, has_served };
+    let top = super::stack::pointer() - GAP;
+    let post = Post { order, value, home, top, id, robust_list, has_served };
     // SAFETY: the creator keeps the greeting until `arrived` is set, and it is not used after.
     let arrived = unsafe {
         let greeting = &*(greeting as *const Greeting);
@@ -172,7 +174,7 @@ impl Lender {
     pub unsafe fn context(&self, entry: extern "C" fn() -> !) -> Context {
         let thread_pointer = super::tls::thread_pointer_of(self.pthread);
         // SAFETY: the caller's promise, and the parked lender uses nothing below the gap.
-        unsafe { arch::prepare(self.post as usize - GAP, entry, thread_pointer) }
+        unsafe { arch::prepare(self.post().top, entry, thread_pointer) }
     }
 
     /// Whether the thread holds a robust mutex, which only a real exit releases.

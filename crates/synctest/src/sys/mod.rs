@@ -21,6 +21,7 @@ pub mod ring;
 pub mod sanitizer;
 pub mod settings;
 pub mod signals;
+pub mod stack;
 pub mod tasks;
 pub mod timers;
 pub mod tls;

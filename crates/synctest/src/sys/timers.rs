@@ -90,11 +90,16 @@ pub fn note_posix_timer() {
     note_alarm();
 }
 
+/// The quick part of [`is_any_on_real_time`].
+#[inline(always)]
+pub fn may_be_armed() -> bool {
+    MAY_BE_ARMED.load(SeqCst)
+}
+
 /// Whether a timer of the kernel's will signal this process as real time passes. It makes no system
 /// call unless one has been set.
-#[inline(always)]
 pub fn is_any_on_real_time() -> bool {
-    MAY_BE_ARMED.load(SeqCst) && ask_about_real_time()
+    may_be_armed() && ask_about_real_time()
 }
 
 #[cold]

@@ -9,9 +9,9 @@ use super::Reply;
 use super::Stop::{Failed, Forward};
 use super::args::{Arg, In};
 use super::waiting::{interrupted, is_valid};
-use crate::engine::running::{wait_on, wake_on};
+use crate::engine::running::{holding, wait_on, wake_on};
 use crate::engine::{Handle, carrier::waiters};
-use crate::event::{Wait, Waker};
+use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{self, raw};
@@ -118,6 +118,15 @@ pub unsafe extern "C" fn futex(handle: &mut Handle, args: &Args, is_unseen: bool
 /// # Safety
 /// The call is sound with these arguments.
 pub unsafe fn take_over(handle: &mut Handle, args: &Args) -> Reply {
+    // It may be one of a sanitizer's locks, which a lender holds as it starts or exits.
+    let hold = cfg!(sanitizer).then_some(Hold::Thread);
+    // SAFETY: the caller's promise.
+    holding(handle, hold, |handle| unsafe { wait_again(handle, args) })
+}
+
+/// # Safety
+/// The call is sound with these arguments.
+unsafe fn wait_again(handle: &mut Handle, args: &Args) -> Reply {
     let &[address, operation, value, timeout, ..] = args;
     let timeout = if command(operation) == FUTEX_WAIT_BITSET { timeout } else { 0 };
     // SAFETY: the caller's promise, by which a wait's timeout is null or a `timespec`.

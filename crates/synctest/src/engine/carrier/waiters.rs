@@ -49,8 +49,7 @@ fn hash(address: usize) -> usize {
 /// A queue lock parks each waiter on a word in the waiter's own frame.
 #[inline(always)]
 pub fn is_on_own_stack(address: usize) -> bool {
-    let here = 0_u8;
-    address.wrapping_sub(&raw const here as usize) < 16 << 10
+    address.wrapping_sub(crate::sys::stack::pointer()) < 16 << 10
 }
 
 /// A wait by a thread outside any bubble. It ends when this is dropped, as a cancellation does too.

@@ -99,7 +99,6 @@ impl Engine {
     /// A signal handler may be on the alternate stack, which all the threads share.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::engine) fn may_switch(&self) -> bool {
-        let here = 0_u8;
-        !self.is_evicting() && !self.carrier.is_alternate_stack(&raw const here as usize)
+        !self.is_evicting() && !self.carrier.is_alternate_stack(crate::sys::stack::pointer())
     }
 }

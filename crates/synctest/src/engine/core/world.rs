@@ -12,6 +12,7 @@ use crate::model::{Model, Surroundings};
 use crate::report::JumpNotice;
 use crate::sys::arch;
 use crate::sys::kernel::Output;
+use crate::sys::timers;
 use std::io::Write;
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ pub struct World {
     name: (Option<&'static str>, usize),
     /// Whether a bubble has started and not been released.
     pub is_live: bool,
+    had_real_timer: bool,
 }
 
 impl World {
@@ -47,6 +49,7 @@ impl World {
             notices: None,
             name: (None, 0),
             is_live: false,
+            had_real_timer: false,
         }
     }
 
@@ -99,7 +102,21 @@ impl World {
     /// What may yet act, however long it has been silent.
     #[inline(always)]
     pub fn any_outside(&mut self, model: &Model) -> Option<Hold> {
-        self.outside.any(&mut self.descriptors, model)
+        match self.outside.any(&mut self.descriptors, model) {
+            None if self.had_real_timer || timers::may_be_armed() => self.real_timer(),
+            hold => hold,
+        }
+    }
+
+    /// A timer that was set outside the bubble. Once it has expired, its signal is still to be collected.
+    #[cold]
+    fn real_timer(&mut self) -> Option<Hold> {
+        let is_armed = timers::is_any_on_real_time();
+        let was_armed = std::mem::replace(&mut self.had_real_timer, is_armed);
+        if !is_armed && (was_armed || self.carrier.needs_attention()) {
+            self.outside.note_change();
+        }
+        is_armed.then_some(Hold::Timer)
     }
 
     /// Whether the outside has been silent for so long that it no longer holds the clock.

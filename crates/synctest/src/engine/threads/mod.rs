@@ -55,6 +55,7 @@ pub struct Thread {
     /// The root has none.
     lender: Option<Lender>,
     pthread: libc::pthread_t,
+    /// The kernel's id for its lender, or for the carrier if it is the root.
     thread_id: i32,
     /// Which threads its lender can serve afterwards, if any.
     fit: Option<Fit>,
@@ -103,11 +104,6 @@ impl Threads {
 
     pub fn pthread(&self, id: Id) -> libc::pthread_t {
         self.all[id].pthread
-    }
-
-    /// The kernel's id for its lender, or for the carrier if it is the root.
-    pub fn thread_id(&self, id: Id) -> i32 {
-        self.all[id].thread_id
     }
 
     pub fn thread_pointer(&self, id: Id) -> usize {
