@@ -39,9 +39,7 @@ pub struct Meter {
     pub cpu: u64,
     progress: u64,
     turns: u64,
-    /// The CPU time that the current thread has used since it blocked or was preempted.
-    pub slice: u64,
-    /// The part of that since its last turn.
+    /// The CPU time that the current thread has used since it took a turn, blocked or was preempted.
     pub since_turn: u64,
     /// How many pokes in a row have found it in libc with its slice used up.
     pub pokes_in_libc: u32,
@@ -55,7 +53,6 @@ impl Meter {
         let cpu = kernel::cpu_time();
         let used = if self.cpu == 0 { 0 } else { cpu - self.cpu };
         let is_stretch = progress == self.progress;
-        self.slice = if is_stretch { self.slice + used } else { 0 };
         self.since_turn =
             if is_stretch && turns == self.turns { self.since_turn + used } else { 0 };
         (self.cpu, self.progress, self.turns) = (cpu, progress, turns);

@@ -29,9 +29,9 @@ pub fn charge(handle: &mut Handle) {
 pub fn while_away(handle: &mut Handle, leave: impl FnOnce(&mut Handle)) {
     let jumps = handle.model.jumps;
     charge(handle);
-    (handle.busy.meter.slice, handle.busy.meter.since_turn) = (0, 0);
+    handle.busy.meter.since_turn = 0;
     leave(handle);
     handle.model.note_preemption(jumps);
     charge(handle);
-    (handle.busy.meter.slice, handle.busy.meter.since_turn) = (0, 0);
+    handle.busy.meter.since_turn = 0;
 }

@@ -8,10 +8,9 @@ use crate::model::{MILLISECOND, Surroundings};
 use crate::sys::arch::Interrupted;
 use crate::sys::objects::Objects;
 
-/// A preemption costs a run its replay, so the first one is put off for this much CPU time.
+/// A preemption costs a run its replay, so the first one is put off for this much CPU time. After
+/// that, every poke ends a slice.
 const FIRST_SLICE: u64 = 500 * MILLISECOND;
-/// After that, any poke ends a slice. A thread that has used less than this was only descheduled.
-const SHORTEST_SLICE: u64 = 200_000;
 /// A thread in libc may hold a lock that a report would need, so it is preempted there only when this
 /// many pokes in a row have found it nowhere else.
 const MOST_POKES_IN_LIBC: u32 = 32;
@@ -24,7 +23,9 @@ pub fn poked(handle: &mut Handle, interrupted: &mut Interrupted<'_>) {
         real_time::notice_if_overdue(handle, Hold::Computation);
     }
     let is_over = end_slice_if_due(handle);
-    if handle.busy.meter.since_turn >= SHORTEST_SLICE && spin::probe_if_due(handle, interrupted) {
+    // A thread that has taken turns since the last poke is in no spin.
+    let may_spin = handle.busy.meter.since_turn != 0 || handle.model.computed() == 0;
+    if may_spin && spin::probe_if_due(handle, interrupted) {
         return;
     }
     let pokes_in_libc = &mut handle.busy.meter.pokes_in_libc;
@@ -48,10 +49,7 @@ fn end_slice_if_due(handle: &mut Handle) -> bool {
     let may_switch = handle.may_switch();
     let engine = &mut **handle;
     let (model, meter) = (&mut engine.model, &engine.busy.meter);
-    let is_due = match model.may_replay() {
-        true => meter.since_turn >= FIRST_SLICE || model.follows_cpu(),
-        false => meter.slice >= SHORTEST_SLICE,
-    };
+    let is_due = !model.may_replay() || meter.since_turn >= FIRST_SLICE || model.follows_cpu();
     if is_due {
         model.fire_due();
         engine.world.descriptors.look_again();
