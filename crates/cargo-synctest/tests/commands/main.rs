@@ -1,6 +1,7 @@
 //! Both commands, run as a user would run them.
 
 mod cargo;
+mod descendants;
 mod refusals;
 mod run;
 mod support;

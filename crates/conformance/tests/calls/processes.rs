@@ -17,6 +17,8 @@ cases!(
     a_fork_starts_threads,
     children_inherit_the_threads_mask,
     ignored_children,
+    orphans,
+    spawning_for_a_descriptor,
 );
 
 unsafe fn exits_soon(code: c_int) -> pid_t {
@@ -132,4 +134,35 @@ unsafe fn ignored_children() {
     exits_soon(0);
     call!(wait(null_mut()));
     expires!(poll(null_mut(), 0, BRIEF_MS));
+}
+
+/// A grandchild whose parent has exited is none of this process's business.
+unsafe fn orphans() {
+    let ((input, release), info) = (new_pipe(), new::<siginfo_t>());
+    let child = forked(|| c_int::from(forked(|| close(release) + get(input, 1) as c_int) < 0));
+    call!(wait(null_mut()) == child, wait(null_mut()), waitpid(0, null_mut(), WNOHANG));
+    call!(waitid(P_ALL, 0, info, WEXITED), waitid(P_PGID, 0, info, WEXITED | WNOHANG));
+    let (child, other_release) = lingers();
+    close(release);
+    call!(waitid(P_ALL, 0, info, WEXITED | WNOHANG), (*info).si_pid());
+    woken!(wait(null_mut()) == child, close(other_release));
+}
+
+unsafe fn spawning_for_a_descriptor() {
+    unsafe extern "C" {
+        #[link_name = "pidfd_spawnp"]
+        fn spawn(
+            fd: *mut c_int,
+            name: *const c_char,
+            _: usize,
+            _: usize,
+            _: usize,
+            _: usize,
+        ) -> c_int;
+    }
+    let (arguments, fd, info) = ([c"false".as_ptr(), null()], new(), new::<siginfo_t>());
+    let (list, environment) = (arguments.as_ptr() as usize, arguments[1..].as_ptr() as usize);
+    call!(spawn(fd, c"./missing".as_ptr(), 0, 0, list, environment));
+    assert_eq!(spawn(fd, arguments[0], 0, 0, list, environment), 0);
+    call!(waitid(P_PIDFD, *fd as id_t, info, WEXITED), (*info).si_code, (*info).si_status());
 }

@@ -64,22 +64,38 @@ unsafe fn spawn(result: usize, real: impl FnOnce(*mut i32) -> i32) -> isize {
     failure as isize
 }
 
-/// Runs `real`, which stores a child's pidfd as `pidfd_spawn` does.
+/// Runs `real`, which stores a child's pidfd as `pidfd_spawn` does. A program may find that function
+/// here by name although glibc is too old to have it, and then gets `plain` and a pidfd for its child.
 ///
 /// # Safety
 /// `result` is room for a descriptor.
-unsafe fn spawn_with_pidfd(result: usize, real: impl FnOnce() -> isize) -> isize {
-    let mut start = Start::begin();
+unsafe fn spawn_with_pidfd(
+    result: usize,
+    real: impl FnOnce() -> isize,
+    plain: impl FnOnce(usize) -> isize,
+) -> isize {
+    let (mut start, result) = (Start::begin(), result as *mut i32);
     let failure = without_traps(|| {
         let failure = real() as i32;
         if failure == 0 {
             // SAFETY: the caller's promise, and the call has filled it.
-            start.child = children::of_pidfd(unsafe { *(result as *const i32) });
+            start.child = children::of_pidfd(unsafe { *result });
         }
         failure
     });
-    // A glibc that lacks the function gives -1, and these return an error number.
-    if failure < 0 { libc::ENOSYS as isize } else { failure as isize }
+    drop(start);
+    if failure >= 0 {
+        return failure as isize;
+    }
+    let mut child = 0_i32;
+    if let failure @ 1.. = plain(&raw mut child as usize) {
+        return failure;
+    }
+    // SAFETY: the caller's promise, and the call takes no pointers.
+    unsafe {
+        *result = libc::syscall(libc::SYS_pidfd_open, child, 0) as i32;
+        if *result < 0 { kernel::errno() as isize } else { 0 }
+    }
 }
 
 /// Runs `real`, which starts children and waits for them without passing a symbol.
@@ -150,8 +166,12 @@ replace! {
     fn posix_spawnp(result, path, actions, attributes, arguments, environment) {
         spawn(result, |child| next!(posix_spawnp(child, path, actions, attributes, arguments, environment) -> i32))
     }
-    fn pidfd_spawn(result, path, actions, attributes, arguments, environment) { spawn_with_pidfd(result, || real!()) }
-    fn pidfd_spawnp(result, path, actions, attributes, arguments, environment) { spawn_with_pidfd(result, || real!()) }
+    fn pidfd_spawn(result, path, actions, attributes, arguments, environment) {
+        spawn_with_pidfd(result, || real!(), |child| posix_spawn(child, path, actions, attributes, arguments, environment))
+    }
+    fn pidfd_spawnp(result, path, actions, attributes, arguments, environment) {
+        spawn_with_pidfd(result, || real!(), |child| posix_spawnp(child, path, actions, attributes, arguments, environment))
+    }
 
     fn fork() { forking(|| real!()) }
     fn __fork() { fork() }
