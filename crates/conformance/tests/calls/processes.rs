@@ -12,6 +12,7 @@ cases!(
     interrupted_wait,
     spawning,
     through_the_shell,
+    closing_a_shell,
     process_descriptor,
     a_fork_has_one_thread,
     a_fork_starts_threads,
@@ -91,6 +92,10 @@ unsafe fn through_the_shell() {
     // The other threads run while the shell does.
     mkfifo(c"fifo".as_ptr(), 0o600);
     woken!(system(c"read code < fifo; exit $code".as_ptr()), std::fs::write("fifo", "4\n"));
+}
+
+unsafe fn closing_a_shell() {
+    mkfifo(c"fifo".as_ptr(), 0o600);
     let stream = popen(c"read code < fifo; exit $code".as_ptr(), c"w".as_ptr());
     woken!(pclose(stream), std::fs::write("fifo", "6\n"));
 }

@@ -10,9 +10,9 @@
 use super::helpers::{self, Helpers};
 use super::rest::{Others, Proof};
 use crate::engine::carrier::{Carrier, stall};
-use crate::event::Hold;
+use crate::event::{Hold, Wait};
 use crate::heap::List;
-use crate::model::{Id, MILLISECOND, Model, NEVER};
+use crate::model::{Id, MILLISECOND, Model, NEVER, ROOT};
 use crate::sys::kernel;
 
 /// A helper whose scope has ended takes a moment to exit. The clock stays still for this long before
@@ -183,13 +183,11 @@ impl Sharing {
     /// Only a join of a thread outside holds the clock. That thread may run a bubble of its own.
     pub fn wait_in_join(&mut self, model: &Model) {
         self.has_stalled = true;
-        match model.headroom() {
-            NEVER => {
-                let answered = std::mem::replace(&mut self.heard, stall::question());
-                self.carrier.stall.wait(NEVER, answered);
-            }
-            _ => self.carrier.stall.wait_on_real_time(),
+        if has_timer(model) {
+            return self.carrier.stall.wait_on_real_time();
         }
+        let answered = std::mem::replace(&mut self.heard, stall::question());
+        self.carrier.stall.wait(NEVER, answered);
     }
 
     #[inline(always)]
@@ -198,5 +196,15 @@ impl Sharing {
             self.has_stalled = false;
             self.carrier.stall.end();
         }
+    }
+}
+
+/// In an ambient bubble, libtest's main thread is the root, and its timeout only prints a warning.
+fn has_timer(model: &Model) -> bool {
+    let is_timed = |id| model.deadline_of(id).at != NEVER;
+    if is_timed(ROOT) && model.threads[ROOT].wait == Wait::Futex {
+        model.threads.iter().any(|(id, _)| id != ROOT && is_timed(id))
+    } else {
+        model.headroom() != NEVER
     }
 }
