@@ -137,10 +137,8 @@ impl Semaphore {
     fn wait(&self, limit: Duration) -> std::io::Error {
         let take = libc::sembuf { sem_num: 0, sem_op: -1, sem_flg: 0 };
         // SAFETY: the call is given one operation and a `timespec`.
-        assert_eq!(
-            unsafe { libc::syscall(libc::SYS_semtimedop, self.0, &take, 1, &spec(limit)) },
-            -1
-        );
+        let result = unsafe { libc::syscall(libc::SYS_semtimedop, self.0, &take, 1, &spec(limit)) };
+        assert_eq!(result, -1);
         std::io::Error::last_os_error()
     }
 }
