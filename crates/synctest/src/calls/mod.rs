@@ -18,12 +18,10 @@ mod reply;
 pub mod signals;
 mod thread_state;
 pub mod timers;
-mod untyped;
 mod waiting;
 
 pub use dispatch::dispatch;
 pub use reply::{Reply, Stop};
-pub use untyped::{FORWARD, RESTART, give, given, in_bubble, typed, untyped};
 
 use crate::engine::threads::CANCELLED;
 use crate::engine::{Handle, enter, exit_thread, leave};
@@ -38,13 +36,10 @@ pub fn serve(
 ) -> Reply {
     loop {
         let Some(mut handle) = enter() else { return Err(Stop::Forward) };
-        if handle.threads.has_cancellations() && is_cancellation_point {
-            let id = handle.model.current;
-            if handle.threads.take_cancellation(id, true) {
-                leave(handle);
-                // SAFETY: the program has cancelled the thread, and made a call that acts on that.
-                unsafe { exit_thread(CANCELLED) };
-            }
+        if is_cancellation_point && handle.threads().take_cancellation_at_point() {
+            leave(handle);
+            // SAFETY: the program has cancelled the thread, and made a call that acts on that.
+            unsafe { exit_thread(CANCELLED) };
         }
         let reply = handler(&mut handle);
         if !matches!(reply, Err(Stop::Restart)) {

@@ -23,7 +23,7 @@ mod stdio;
 mod threads;
 mod timers;
 
-use crate::sys::{actions, kernel};
+use crate::sys::actions;
 
 /// Runs before the program's own constructors.
 #[used]
@@ -58,34 +58,13 @@ macro_rules! replace {
 }
 use replace;
 
-/// `or_real!(result, real)` is `result`, unless that says to make the real call.
-macro_rules! or_real {
-    ($result:expr, $real:expr) => {
-        match $result {
-            $crate::calls::FORWARD => $real,
-            result => result,
-        }
-    };
-}
-use or_real;
-
-/// Turns a kernel's result into libc's. [`crate::calls::FORWARD`] stays as it is.
-#[inline(always)]
-fn with_errno(result: isize) -> isize {
-    if result < 0 && result > -4096 {
-        kernel::set_errno(-result as i32);
-        return -1;
-    }
-    result
-}
-
 #[inline(always)]
 fn is_in_bubble() -> bool {
     crate::sys::tls::bubble() != 0
 }
 
-/// `call!(SYS_name(a, b))` is that system call as the calling thread's bubble has it, or
-/// to be forwarded. With `cancellable` it is a cancellation point.
+/// `call!(SYS_name(a, b))` is that system call as the calling thread's bubble has it. Outside a bubble
+/// the reply is to forward it. With `cancellable` it is a cancellation point.
 macro_rules! call {
     ($number:ident($($arg:expr),*)) => { $crate::entry::call!(@false, $number($($arg),*)) };
     (cancellable $number:ident($($arg:expr),*)) => { $crate::entry::call!(@true, $number($($arg),*)) };
@@ -126,11 +105,6 @@ macro_rules! to_pthread {
     };
 }
 use to_pthread;
-
-macro_rules! untyped_call {
-    ($($call:tt)+) => { $crate::calls::untyped($crate::entry::call!($($call)+)) };
-}
-use untyped_call;
 
 /// Replaces functions that are one system call each:
 /// `name | alias (arguments) => [cancellable] SYS_number(arguments);`

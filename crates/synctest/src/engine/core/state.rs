@@ -39,10 +39,10 @@ pub enum Errand {
 
 /// The parts of a bubble. Only a [`Handle`](super::Handle) lends it out.
 pub struct Engine {
-    pub carrier: &'static Carrier,
-    pub model: Model,
-    pub world: World,
-    pub threads: Threads,
+    pub(in crate::engine) carrier: &'static Carrier,
+    pub(in crate::engine) model: Model,
+    pub(in crate::engine) world: World,
+    pub(in crate::engine) threads: Threads,
     pub(in crate::engine) busy: Busy,
     pub(in crate::engine) account: Account,
     pub(in crate::engine) entropy: Entropy,

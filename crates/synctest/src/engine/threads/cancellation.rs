@@ -59,6 +59,12 @@ impl Threads {
 }
 
 impl Part<'_, Threads> {
+    /// Whether the current thread, which is at a cancellation point, is to act on a cancellation now.
+    #[inline(always)]
+    pub fn take_cancellation_at_point(&mut self) -> bool {
+        self.state.has_cancellations() && self.state.take_cancellation(self.model.current, true)
+    }
+
     /// Asks the thread to end, and wakes it if it waits where it can act on that.
     pub fn cancel(&mut self, id: Id) {
         if self.has_ended(id) || std::mem::replace(&mut self.all[id].is_cancelled, true) {
