@@ -39,8 +39,11 @@ fn a_go_program_is_refused() {
 
 #[test]
 fn a_program_with_a_sanitizer_is_refused() {
-    for (symbol, name) in [("__asan_init", "AddressSanitizer"), ("__tsan_init", "ThreadSanitizer")]
-    {
+    for (symbol, name) in [
+        ("__asan_init", "AddressSanitizer"),
+        ("__tsan_init", "ThreadSanitizer"),
+        ("__lsan_is_turned_off", "LeakSanitizer"),
+    ] {
         let folder = folder();
         let runtime = folder.path().join("runtime.c");
         fs::write(&runtime, format!("void {symbol}(void) {{}}")).unwrap();

@@ -64,7 +64,7 @@ impl Failure {
             Cause::NotAlone(thread, call) => (
                 "unsupported call",
                 format!(
-                    "{} called {call}, which works only for a thread that is alone",
+                    "{} called {call}, which needs a kernel thread or a process to itself",
                     label(*thread)
                 ),
             ),

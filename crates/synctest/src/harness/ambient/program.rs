@@ -104,6 +104,10 @@ fn sanitizer(elf: &mut ElfStream<AnyEndian, File>) -> Option<&'static str> {
             Some("is built with ThreadSanitizer, which replaces libc too")
         }
         b"liblsan" | b"__lsan_init" => Some("is built with LeakSanitizer, which replaces libc too"),
+        // Rust's programs show no other name of the runtime.
+        b"__lsan_is_turned_off" => {
+            Some("is built with AddressSanitizer or LeakSanitizer, which replace libc too")
+        }
         b"__msan_init" => Some("is built with MemorySanitizer, which replaces libc too"),
         _ => None,
     })
