@@ -83,6 +83,31 @@ after_a_sleep! {
 }
 
 #[test]
+fn a_socket_that_a_child_adds_to_an_epoll_instance() {
+    against_a_slow_server("outside_descriptors::leaves_it_to_a_child");
+}
+
+#[synctest::test]
+#[ignore = "fixture"]
+fn leaves_it_to_a_child() {
+    let (server, mut event) = (ask(), libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 });
+    // SAFETY: the event is whole, and the child makes only system calls.
+    unsafe {
+        let epoll = libc::epoll_create1(0);
+        match libc::fork() {
+            0 => libc::_exit(libc::epoll_ctl(
+                epoll,
+                libc::EPOLL_CTL_ADD,
+                server.as_raw_fd(),
+                &mut event,
+            )),
+            child => libc::waitpid(child, &mut 0, 0),
+        };
+        assert_eq!(libc::epoll_wait(epoll, &mut event, 1, 3_600_000), 1);
+    }
+}
+
+#[test]
 fn one_poll_of_a_silent_input_costs_no_jump() {
     let (input, _output) = std::io::pipe().unwrap();
     Run::of(fixture::command("outside_descriptors::polls_once").stdin(Stdio::from(input))).passed();

@@ -2,7 +2,7 @@
 
 use super::{is_in_bubble, replace, to_libc};
 use crate::calls::{self, Stop, futex, serve};
-use crate::engine::io::note_close;
+use crate::engine::io::{note_close, note_epoll_change};
 use crate::engine::{Carrier, IDENTIFY, identity};
 use crate::sys::arch::Args;
 use crate::sys::next::next;
@@ -34,6 +34,7 @@ unsafe fn for_real(number: i64, args: &Args) -> isize {
             _ if futex::is_futex2(number) => return futex::outside2(number, args, real),
             _ if calls::timers::sets_timer(number) => return calls::timers::set_real(number, real),
             libc::SYS_close => note_close(a as i32),
+            libc::SYS_epoll_ctl if !is_in_bubble() => note_epoll_change(a as i32),
             libc::SYS_clone | libc::SYS_clone3 | libc::SYS_rt_sigprocmask if !is_in_bubble() => {
                 traps::release_counter()
             }

@@ -91,6 +91,22 @@ pub fn epoll_events<const MOST: usize>(
     }
 }
 
+/// The descriptors in an epoll instance, from proc_pid_fdinfo(5). `None` if that cannot be read.
+pub fn epoll_members(epoll: i32) -> Option<List<i32>> {
+    let mut size = 1 << 12;
+    loop {
+        let mut buffer: List<u8> = std::iter::repeat_n(0, size).collect();
+        let text = kernel::read_proc(format_args!("thread-self/fdinfo/{epoll}"), &mut buffer);
+        if text.len() < size {
+            let member = |line: &str| {
+                line.strip_prefix("tfd:")?.split_whitespace().next()?.parse::<i32>().ok()
+            };
+            return (!text.is_empty()).then(|| text.lines().filter_map(member).collect());
+        }
+        size *= 8;
+    }
+}
+
 /// Whether the FIFO that `fd` reads is empty and has no writer. Until it has had one, poll(2) does not
 /// show that, but tee(2) finds the end of the file.
 pub fn is_at_end(fd: i32) -> bool {

@@ -68,6 +68,8 @@ pub struct Descriptors {
     pub(super) outside: List<EndpointId>,
     /// Each descriptor of an epoll instance, with its count of changes from outside.
     pub(super) epolls: List<(i32, u32)>,
+    /// Whether a child may have changed one of those since its members were last read.
+    pub(super) has_shared_epolls: bool,
     /// The message queues that the bubble has made.
     pub(super) queues: List<Inode>,
     /// The alarms of timerfds that have been closed.
@@ -246,6 +248,7 @@ impl Descriptors {
     /// From now on, another process may keep open what the bubble closes, and write to it.
     pub fn share_with_strangers(&mut self) {
         self.expect_unseen_writes();
+        self.has_shared_epolls = !self.epolls.is_empty();
         (self.sharings, self.may_have_sharers) = (self.sharings + 1, true);
     }
 

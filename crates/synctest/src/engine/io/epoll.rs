@@ -3,7 +3,9 @@
 use super::descriptors::{Descriptors, EndpointId};
 use super::kind::Kind;
 use super::numbers::epoll_changes;
-use libc::{EPOLL_CTL_DEL, EPOLLET, EPOLLIN, EPOLLRDHUP, epoll_event};
+use crate::heap::List;
+use crate::sys::io;
+use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLET, EPOLLIN, EPOLLRDHUP, epoll_event};
 
 impl Descriptors {
     /// The kernel has done this `operation` of epoll_ctl(2) for `fd`, a descriptor of `member`.
@@ -55,6 +57,31 @@ impl Descriptors {
                 self.expect_unseen_writes();
             }
             index += 1;
+        }
+    }
+
+    /// A child shares the bubble's instances, and may have added descriptors that the bubble has too.
+    /// Called once no child lives. An instance whose members cannot be read is outside.
+    pub(super) fn learn_members(&mut self) {
+        let instances: List<i32> = self.epolls.iter().map(|&(fd, _)| fd).collect();
+        for &instance in instances.iter() {
+            let Some(epoll) = self.known(instance) else { continue };
+            let Some(members) = io::epoll_members(instance) else {
+                self.set_outside(epoll, true);
+                continue;
+            };
+            for &fd in members.iter() {
+                let member = self.known(fd).or_else(|| self.classify(fd, || false));
+                // The number may have been the child's own. Only an outside member can hold the clock.
+                if let Some(member) = member
+                    && self.endpoints[member].is_outside
+                    && !self.is_member(member, epoll)
+                    && member != epoll
+                    && !self.is_member(epoll, member)
+                {
+                    self.note_control(epoll, EPOLL_CTL_ADD, (member, fd), None);
+                }
+            }
         }
     }
 

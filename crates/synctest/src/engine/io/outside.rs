@@ -133,14 +133,19 @@ impl Descriptors {
     pub fn has_outside(&self) -> bool {
         self.is_used
             && (!self.outside.is_empty()
+                || self.has_shared_epolls
                 || !self.kernel_io.is_empty()
                 || !self.contact.names.is_empty()
                 || matches!(self.skipped.polled, Some(_)))
     }
 
-    /// Something outside that a thread waits for. Sets `is_stale` if one such has just hung up.
+    /// Something outside that a thread waits for. Sets `is_stale` if one such has just hung up. It is
+    /// asked only while no child holds the clock.
     #[cold]
     pub fn hold(&mut self, is_stale: &mut bool) -> Option<Hold> {
+        if std::mem::take(&mut self.has_shared_epolls) {
+            self.learn_members();
+        }
         let hold_of = |all: &Self, id| Some(all.endpoints[id].kind.hold(all.endpoints[id].fd));
         for index in (0..self.outside.len()).rev() {
             let id = self.outside[index];
