@@ -72,12 +72,11 @@ unsafe fn old_stat(folder: i32, path: usize, status: usize, flags: i32) -> isize
 
 /// The older ways to set a file's times matter only when they mean "now".
 unsafe fn touch(folder: usize, path: usize, times: usize, flags: i32) -> Reply {
-    // SAFETY: the program passed null or a path.
-    if times == 0 {
-        unsafe { call!(SYS_utimensat(folder, path, 0, flags)) }
-    } else {
-        Err(Stop::Forward)
+    if times != 0 {
+        return Err(Stop::Forward);
     }
+    // SAFETY: the program passed null or a path.
+    unsafe { call!(SYS_utimensat(folder, path, 0, flags)) }
 }
 
 const HERE: usize = AT_FDCWD as usize;

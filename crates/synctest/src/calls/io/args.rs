@@ -1,7 +1,7 @@
 //! The program's buffers, messages, paths and arrays, as types that are safe to use.
 
 use crate::calls::Reply;
-use crate::calls::args::Arg;
+use crate::calls::args::{Arg, In, Out};
 use crate::calls::reply::from_kernel;
 use crate::engine::io::Direction;
 use crate::sys::kernel::{raw, zeroed};
@@ -71,9 +71,9 @@ impl Buffers {
     #[inline(always)]
     pub fn as_count(&self) -> Option<u64> {
         match *self {
-            // SAFETY: the buffer has eight bytes.
             Self::One(Piece { address, length: 8 }) => {
-                unsafe { crate::calls::args::In::decode(address) }.get()
+                // SAFETY: the buffer has eight bytes.
+                unsafe { In::decode(address) }.get()
             }
             _ => None,
         }
@@ -147,8 +147,10 @@ impl<T: Copy> Array<T> {
     }
 
     pub fn set(self, index: usize, value: T) {
-        // SAFETY: `new` was promised room there.
-        self.place(index).map(|place| unsafe { place.write_unaligned(value) });
+        if let Some(place) = self.place(index) {
+            // SAFETY: `new` was promised room there.
+            unsafe { place.write_unaligned(value) };
+        }
     }
 
     pub fn iter(self) -> impl Iterator<Item = T> {
@@ -281,10 +283,7 @@ impl Header {
 ///
 /// # Safety
 /// Until the call returns, `address` is null or points to `count` of them.
-pub unsafe fn headers(
-    address: usize,
-    count: usize,
-) -> impl Iterator<Item = (Header, crate::calls::args::Out<u32>)> {
+pub unsafe fn headers(address: usize, count: usize) -> impl Iterator<Item = (Header, Out<u32>)> {
     (0..count).map(move |index| {
         let entry = if address == 0 { 0 } else { address + index * size_of::<libc::mmsghdr>() };
         let length = if entry == 0 { 0 } else { entry + size_of::<msghdr>() };

@@ -21,7 +21,9 @@ pub fn create(handle: &mut Handle, call: Call, kind: Kind) -> Reply {
 /// A call that puts the two ends of a pipe or a connection in `ends`.
 pub fn create_pair(handle: &mut Handle, call: Call, ends: In<[i32; 2]>, kind: Kind) -> Reply {
     call.make()?;
-    ends.get().map(|ends| handle.descriptors().add_pair(ends, kind));
+    if let Some(ends) = ends.get() {
+        handle.descriptors().add_pair(ends, kind);
+    }
     Ok(0)
 }
 

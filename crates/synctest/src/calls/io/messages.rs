@@ -150,7 +150,9 @@ fn send(
     };
     if message.has_control() && reply.is_ok() {
         message.each_passed(|passed| {
-            handle.endpoint(passed).map(|passed| handle.descriptors().note_passed(id, passed));
+            if let Some(passed) = handle.endpoint(passed) {
+                handle.descriptors().note_passed(id, passed);
+            }
         });
     }
     if is_stream
