@@ -19,6 +19,7 @@ pub struct Orders {
 
 /// What a process is started for.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Work {
     /// To run the body of a function that has the attribute.
     Body(Body),
