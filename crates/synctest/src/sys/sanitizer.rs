@@ -72,7 +72,8 @@ static BEFORE_LEAK_CHECK: extern "C" fn() = {
     extern "C" fn release() {
         super::traps::release_system_calls();
         super::traps::release_counter();
-        super::tls::slots().bubble.set(0);
+        // SAFETY: zero says that the thread is in no bubble.
+        unsafe { super::tls::slots().bubble.set(0) };
     }
     release
 };
