@@ -33,12 +33,12 @@
 //! The first of these that applies happens.
 //!
 //! 1. Timers that are due fire, and I/O that is ready is collected.
-//! 2. If the kernel has yet to deliver something between the bubble's own sockets, the bubble
-//!    waits for it with the clock still.
+//! 2. If the kernel has yet to deliver something between the bubble's own sockets, or another test
+//!    may hold a static lock that a thread waits for, the bubble waits with the clock still.
 //! 3. Whoever is in [`wait`] or [`idle`] is released.
-//! 4. If the **outside** may yet act, the clock follows real time until that ends. The outside is
-//!    a child process that has not exited, or a terminal, socket or pipe that a thread waits on
-//!    and whose other end is not the bubble's. See [`Bubble::outside_patience`].
+//! 4. If the **outside** may yet act, the clock follows real time until that ends. That is chiefly
+//!    a descendant process that has not exited, or a terminal, socket or pipe that a thread waits
+//!    on and whose other end is not the bubble's. See [`Bubble::outside_patience`].
 //! 5. If there is a deadline, the clock jumps exactly to it.
 //! 6. Otherwise the bubble fails with a deadlock.
 //!
@@ -70,8 +70,9 @@
 //!
 //! # Platforms
 //!
-//! Bubbles run on Linux with dynamically linked glibc, on x86-64 and aarch64. Elsewhere this crate
-//! still compiles: tests with the attribute are ignored with the reason, and [`run`] panics.
+//! Bubbles run on Linux with dynamically linked glibc, on x86-64 and, untested, on aarch64.
+//! Elsewhere this crate still compiles: tests with the attribute are ignored with the reason, and
+//! [`run`] panics.
 #![warn(missing_docs)]
 // Users compile this crate unoptimised, where each of the helpers that these ask for is a call.
 #![allow(clippy::question_mark, clippy::redundant_pattern_matching, clippy::manual_is_multiple_of)]
