@@ -86,12 +86,6 @@ fn epoll_wait(epoll: i32, timeout: Duration) -> i32 {
     unsafe { libc::epoll_wait(epoll, &mut event, 1, timeout.as_millis() as i32) }
 }
 
-fn is_readable_within(fd: i32, timeout: Duration) -> bool {
-    let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-    // SAFETY: there is one entry.
-    unsafe { libc::poll(&mut entry, 1, timeout.as_millis() as i32) == 1 }
-}
-
 #[synctest::test]
 fn a_wait_in_a_ring_gets_its_completion() {
     let Some(ring) = Ring::new() else { return };

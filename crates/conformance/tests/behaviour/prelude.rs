@@ -51,3 +51,9 @@ pub fn assert_about(time: Duration, slack: Duration) {
 pub fn assert_jumps() {
     takes(HOUR * 24, || sleep(HOUR * 24));
 }
+
+pub fn is_readable_within(fd: i32, timeout: Duration) -> bool {
+    let mut entry = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    // SAFETY: there is one entry.
+    unsafe { libc::poll(&mut entry, 1, timeout.as_millis() as i32) == 1 }
+}

@@ -57,6 +57,37 @@ fn a_loop_on_the_time_left_ends() {
     assert_about(ms(1), ms(1));
 }
 
+fn new_timerfd() -> i32 {
+    // SAFETY: takes no pointers.
+    unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC) }
+}
+
+fn arm(timer: i32, flags: i32, value: libc::timespec) {
+    let setting = libc::itimerspec { it_value: value, it_interval: spec(NO_TIME) };
+    // SAFETY: the setting outlives the call.
+    assert_eq!(unsafe { libc::timerfd_settime(timer, flags, &setting, null_mut()) }, 0);
+}
+
+#[test]
+fn an_earlier_timerfd_that_the_bubble_sets_follows_its_clock() {
+    let timer = new_timerfd();
+    synctest::run(|| {
+        sleep(secs(60));
+        arm(timer, libc::TFD_TIMER_ABSTIME, deadline(libc::CLOCK_MONOTONIC, HOUR));
+        assert!(takes(HOUR, || is_readable_within(timer, 2 * HOUR)));
+    });
+}
+
+#[test]
+fn a_real_timerfd_is_due_after_a_longer_sleep() {
+    let timer = new_timerfd();
+    arm(timer, 0, spec(ms(100)));
+    synctest::run(|| {
+        sleep(HOUR);
+        assert!(is_readable_within(timer, NO_TIME));
+    });
+}
+
 /// Fixtures, because a real timer holds every bubble of its process.
 mod real {
     use super::*;

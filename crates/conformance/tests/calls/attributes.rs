@@ -28,7 +28,8 @@ unsafe fn run_with(attributes: *const pthread_attr_t, mut body: &mut dyn FnMut()
         null_mut()
     }
     let thread = new();
-    call!(pthread_create(thread, attributes, call, (&raw mut body).cast()));
+    // A line in the transcript here would race with those of the new thread.
+    assert_eq!(pthread_create(thread, attributes, call, (&raw mut body).cast()), 0);
     call!(pthread_join(*thread, null_mut()));
 }
 

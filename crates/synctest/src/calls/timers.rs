@@ -14,6 +14,7 @@ use super::waiting::is_valid;
 use super::{Reply, Stop};
 use crate::engine::Handle;
 use crate::engine::alarms::{AlarmId, Base, Bell, Callback, Mode, Notification};
+use crate::engine::io::Kind;
 use crate::engine::life::start_notifier;
 use crate::engine::threads::{Routine, Start};
 use crate::model::{SECOND, Stamp, Turn};
@@ -94,7 +95,8 @@ fn get(handle: &mut Handle, id: AlarmId, result: Out<Setting>) -> Reply {
 fn create_descriptor(handle: &mut Handle, call: Call, clock: clockid_t) -> Reply {
     let fd = call.make()?;
     if let Some(scale) = scale_of(clock) {
-        handle.alarms().add_descriptor(fd as i32, scale);
+        let endpoint = handle.descriptors().add(fd as i32, Kind::Other);
+        handle.alarms().add_descriptor(endpoint, scale);
     }
     Ok(fd)
 }
@@ -102,6 +104,17 @@ fn create_descriptor(handle: &mut Handle, call: Call, clock: clockid_t) -> Reply
 fn alarm_of(handle: &mut Handle, fd: i32) -> Result<AlarmId, Stop> {
     let id = handle.endpoint(fd).ok_or(Forward)?;
     handle.descriptors().alarm_of(id).ok_or(Forward)
+}
+
+/// Moves a timerfd that was made before the bubble, or before an exec, to the bubble's clock.
+#[cold]
+fn adopt(handle: &mut Handle, fd: i32) -> Result<AlarmId, Stop> {
+    let setting = timers::descriptor_setting(fd).ok_or(Forward)?;
+    let scale = timers::descriptor_clock(fd).and_then(scale_of).ok_or(Forward)?;
+    let endpoint = handle.endpoint(fd).ok_or(Forward)?;
+    let id = handle.alarms().add_descriptor(endpoint, scale);
+    handle.alarms().set(id, setting, Mode::Relative);
+    Ok(id)
 }
 
 fn set_descriptor(
@@ -119,7 +132,10 @@ fn set_descriptor(
         _ => return Err(Forward),
     };
     before_set(handle, !old.is_null());
-    let id = alarm_of(handle, fd)?;
+    let id = match alarm_of(handle, fd) {
+        Ok(id) => id,
+        Err(_) => adopt(handle, fd)?,
+    };
     old.put(set(handle, id, new.get().ok_or(Failed(EFAULT))?, mode)?);
     Ok(0)
 }

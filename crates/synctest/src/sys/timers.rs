@@ -43,6 +43,20 @@ pub fn set_descriptor(fd: i32, setting: Setting) -> bool {
     unsafe { raw!(SYS_timerfd_settime, fd, 0, &raw const setting, 0) == 0 }
 }
 
+/// What a timerfd is set to. `None` for any other descriptor.
+pub fn descriptor_setting(fd: i32) -> Option<Setting> {
+    let mut setting = Setting::default();
+    // SAFETY: the result is an `itimerspec`.
+    (unsafe { raw!(SYS_timerfd_gettime, fd, &raw mut setting) } == 0).then_some(setting)
+}
+
+/// The clock of a timerfd, from proc_pid_fdinfo(5).
+pub fn descriptor_clock(fd: i32) -> Option<libc::clockid_t> {
+    let mut buffer = [0; 256];
+    let info = kernel::read_proc(format_args!("self/fdinfo/{fd}"), &mut buffer);
+    info.lines().find_map(|line| line.strip_prefix("clockid:")?.trim().parse().ok())
+}
+
 /// Makes a timerfd readable.
 pub fn expire_descriptor(fd: i32) {
     let ticks = 1_u64;

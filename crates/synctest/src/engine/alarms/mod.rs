@@ -9,7 +9,7 @@ mod ringing;
 pub use alarm::{Base, Bell, Callback, Notification};
 
 use super::cpu_clocks::{CpuClock, CpuClocks};
-use super::io::Descriptors;
+use super::io::{Descriptors, EndpointId};
 use super::signals::Signals;
 use crate::event::Waker;
 use crate::heap::Slab;
@@ -85,11 +85,12 @@ impl AlarmsPart<'_> {
         self.state.all.next_index()
     }
 
-    /// Takes charge of a new timerfd.
-    pub fn add_descriptor(&mut self, fd: i32, scale: Scale) {
-        let id = self.add(Bell::Sleeper, Base::Virtual(scale));
-        self.state.all[id].bell = Bell::Descriptor(self.descriptors.add_timer(fd, id));
+    /// Takes charge of a timerfd.
+    pub fn add_descriptor(&mut self, endpoint: EndpointId, scale: Scale) -> AlarmId {
+        let id = self.add(Bell::Descriptor(endpoint), Base::Virtual(scale));
+        self.descriptors.make_timer(endpoint, id);
         self.state.has_descriptors = true;
+        id
     }
 
     pub fn remove(&mut self, id: AlarmId) {

@@ -5,7 +5,7 @@ use super::files::Inode;
 use super::kind::Kind;
 use super::note_close;
 use crate::heap::List;
-use crate::sys::{io, kernel};
+use crate::sys::{io, kernel, timers};
 
 /// From the kernel's `devices.txt`.
 const MEMORY_DEVICES: u32 = 1;
@@ -42,6 +42,12 @@ impl Descriptors {
         };
         let endpoint = &mut self.endpoints[id];
         endpoint.found_as = (!endpoint.kind.is_file()).then(|| Inode::of(&status));
+        // A real timer was running during every jump so far.
+        if matches!(endpoint.kind, Kind::Other)
+            && timers::descriptor_setting(fd).is_some_and(|setting| setting.is_armed())
+        {
+            endpoint.expected_since = Some(0);
+        }
         endpoint.is_output = matches!(fd, libc::STDOUT_FILENO | libc::STDERR_FILENO);
         Some(id)
     }

@@ -184,8 +184,10 @@ impl Descriptors {
         }
     }
 
-    pub fn add_timer(&mut self, fd: i32, alarm: u32) -> EndpointId {
-        self.add(fd, Kind::Timer(alarm))
+    /// From now on this endpoint is a timerfd that only that alarm makes ready.
+    pub fn make_timer(&mut self, id: EndpointId, alarm: u32) {
+        self.endpoints[id].kind = Kind::Timer(alarm);
+        self.set_outside(id, false);
     }
 
     /// The alarm of a timerfd.
