@@ -75,7 +75,8 @@
 //! [`run`] panics.
 #![warn(missing_docs)]
 // Users compile this crate unoptimised, where each of the helpers that these ask for is a call.
-#![allow(clippy::question_mark, clippy::redundant_pattern_matching, clippy::manual_is_multiple_of)]
+#![allow(clippy::question_mark, clippy::redundant_pattern_matching)]
+#![allow(clippy::manual_is_multiple_of, clippy::implicit_saturating_sub)]
 #![cfg_attr(not(supported), allow(dead_code, unused_imports))]
 
 mod api;

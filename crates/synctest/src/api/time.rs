@@ -28,6 +28,7 @@ use std::time::{Duration, SystemTime};
 ///     assert!(worker.is_finished());
 /// });
 /// ```
+#[inline]
 #[track_caller]
 pub fn wait() {
     let Some(()) = engine::wait() else { outside("wait()") };

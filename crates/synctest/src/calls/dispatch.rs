@@ -45,23 +45,25 @@ pub unsafe extern "C" fn dispatch(handle: &mut Handle, number: i64, args: &Args)
 #[inline(never)]
 unsafe fn dispatch_rest(handle: &mut Handle, number: i64, args: &Args) -> Reply {
     type Family = unsafe fn(&mut Handle, i64, &Args) -> Option<Reply>;
-    const FAMILIES: [Family; 10] = [
+    static FAMILIES: [Family; 10] = [
+        signals::dispatch,
+        thread_state::dispatch,
         io::dispatch,
         clocks::dispatch,
-        signals::dispatch,
         timers::dispatch,
         futex::dispatch,
         processes::dispatch,
-        thread_state::dispatch,
         cpu_time::dispatch,
         machine::dispatch,
         entropy::dispatch,
     ];
-    for family in FAMILIES {
+    let mut index = 0;
+    while index < FAMILIES.len() {
         // SAFETY: the caller's promise.
-        if let Some(reply) = unsafe { family(handle, number, args) } {
+        if let Some(reply) = unsafe { FAMILIES[index](handle, number, args) } {
             return reply;
         }
+        index += 1;
     }
     Err(Stop::Forward)
 }

@@ -3,7 +3,10 @@
 /// The call's result, or why it has none.
 pub type Reply = Result<usize, Stop>;
 
+/// Its tag is a whole word, because a debug build copies a reply word by word, and a load that is
+/// wider than the store before it stalls the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub enum Stop {
     /// It fails with this error number.
     Failed(i32),

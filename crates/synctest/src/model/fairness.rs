@@ -11,7 +11,7 @@ use super::scheduler::{Id, Model};
 /// engine looks at whether the address changes between the wake and the waiter's turn. A channel's
 /// does not, and a lock that has been taken again does.
 pub(super) const FIRST_LOOK: u64 = 4;
-/// After this many, the waiter goes first whatever the look shows.
+/// Once in this many, the waiter goes first whatever the looks have shown.
 const MOST_REPEATS: u64 = 1024;
 
 /// A thread's latest waits on one key, with no wake of its own in between.
@@ -50,7 +50,8 @@ pub struct Fairness {
 impl Fairness {
     #[inline(always)]
     pub(super) fn note_wake(&mut self, id: Id, waits: &Repeats) {
-        if waits.has_lost || waits.count & (waits.count - 1) == 0 {
+        let count = waits.count;
+        if waits.has_lost || count & (count - 1) == 0 || count % MOST_REPEATS == 0 {
             self.woken = Some(id);
         }
     }
@@ -62,7 +63,8 @@ impl Model {
     #[inline(always)]
     pub fn must_give_way(&mut self, read: fn(usize) -> Option<u64>) -> bool {
         let waits = &mut self.threads[self.current].waits;
-        (waits.count, waits.has_lost) = (0, false);
+        waits.count = 0;
+        waits.has_lost = false;
         waits.is_busy | (matches!(self.fairness.woken, Some(_)) && self.is_woken_starving(read))
     }
 
@@ -74,7 +76,9 @@ impl Model {
         };
         let is_starving = thread.waits.has_lost || thread.waits.count >= MOST_REPEATS;
         if is_starving {
-            self.threads[id].waits = Repeats::NONE;
+            if thread.waits.has_lost {
+                self.threads[id].waits = Repeats::NONE;
+            }
             self.runnable.promote(id);
         } else {
             self.fairness.look = Some((id, read(thread.waits.key.0 as usize)));

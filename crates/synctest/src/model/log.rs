@@ -1,6 +1,6 @@
 //! A bounded record of the latest events.
 
-use crate::event::{Event, EventKind};
+use crate::event::{Event, EventKind, ThreadNumber};
 use crate::heap::List;
 
 /// Both are powers of two.
@@ -29,18 +29,18 @@ impl Log {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn record(&mut self, event: Event) {
+    pub fn record(&mut self, at: u64, thread: ThreadNumber, kind: EventKind) {
         let place = self.total as u32 & (self.capacity - 1);
-        if place >= self.ring.len() {
-            self.grow();
-        }
-        self.ring[place] = event;
+        let event = if place < self.ring.len() { &mut self.ring[place] } else { self.grow() };
+        (event.at, event.thread, event.kind) = (at, thread, kind);
         self.total += 1;
     }
 
     #[cold]
-    fn grow(&mut self) {
+    fn grow(&mut self) -> &mut Event {
+        let place = self.ring.len();
         self.ring.push(Event { at: 0, thread: 0, kind: EventKind::Ended });
+        &mut self.ring[place]
     }
 
     /// Records a move of the clock, joining it to the last event if that is a move of its kind.
@@ -56,7 +56,7 @@ impl Log {
                 return;
             }
         }
-        self.record(event);
+        self.record(event.at, event.thread, event.kind);
     }
 
     pub fn dropped(&self) -> u64 {

@@ -7,7 +7,7 @@ use super::queues::{END, Key};
 use super::scheduler::{Model, thread_slot};
 use super::time::NEVER;
 use crate::config::Clock;
-use crate::event::{Event, EventKind, Hold, Wait, Waker};
+use crate::event::{Event, EventKind, Hold, ThreadNumber, Wait, Waker};
 use crate::report::Cause;
 use std::time::Duration;
 
@@ -49,17 +49,20 @@ pub trait Surroundings {
 }
 
 /// What the engine is to do next.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Run a thread.
     Run,
+    /// Ask again, since something may have changed.
+    Again,
     /// Wait in real time, with the clock still.
     Pause(Hold),
     /// Wait in real time, and let that time pass.
     Follow(Hold),
     /// Nothing in the bubble can wake any thread.
     Stuck,
-    Fail(Cause),
+    /// The bubble has come to a limit. [`Model::limit`] says which.
+    Fail,
 }
 
 /// Why time passes without a jump.
@@ -73,38 +76,24 @@ pub enum Passage {
     Real(Hold),
 }
 
-/// What stands between the present and a jump.
-enum Obstacle {
-    None,
-    /// The surroundings must be collected again.
-    Stale,
-    Step(Step),
-}
-
 impl Model {
-    /// Called when no thread can run. Jumps as often as it may, and says what is to happen then.
+    /// Called when no thread can run. Jumps if it may, and says what is to happen then.
     #[inline(always)]
     pub fn decide(&mut self, surroundings: &mut impl Surroundings) -> Step {
-        loop {
-            self.fire_due();
-            surroundings.collect(self);
-            if self.stirred && !self.has_runnable() && !self.rechecks.is_empty() {
-                self.recheck();
-            }
-            let deadline = self.next_deadline(surroundings);
-            match self.obstacle_before(deadline, surroundings) {
-                Obstacle::Step(step) => return step,
-                Obstacle::Stale => self.stirred = true,
-                Obstacle::None => {
-                    self.jump(deadline);
-                    // Only the clock has changed, so the threads that are now due can run at once.
-                    self.fire_due();
-                    if self.has_runnable() && self.due_alarms.is_empty() {
-                        return Step::Run;
-                    }
-                }
-            }
+        self.fire_due();
+        surroundings.collect(self);
+        if self.stirred && !self.has_runnable() && !self.rechecks.is_empty() {
+            self.recheck();
         }
+        let deadline = self.next_deadline(surroundings);
+        if let Some(step) = self.step_before(deadline, surroundings) {
+            self.stirred |= matches!(step, Step::Again);
+            return step;
+        }
+        self.jump(deadline, self.number());
+        // Only the clock has changed, so the threads that are now due can run at once.
+        self.fire_due();
+        if self.has_runnable() && self.due_alarms.is_empty() { Step::Run } else { Step::Again }
     }
 
     /// [`Self::decide`] for a thread that is about to sleep until the earliest deadline of all. If
@@ -117,65 +106,65 @@ impl Model {
         }
         surroundings.collect(self);
         let may_jump = end < self.next_deadline(surroundings)
-            && matches!(self.obstacle_before(end, surroundings), Obstacle::None)
+            && matches!(self.step_before(end, surroundings), None)
             && !surroundings.has_signal();
         if may_jump {
-            self.begin_wait(Wait::Sleep);
-            self.jump(end);
-            self.record(EventKind::Woken(Waker::Deadline));
+            let thread = self.begin_wait(Wait::Sleep);
+            self.jump(end, thread);
+            self.log.record(end, thread, EventKind::Woken(Waker::Deadline));
         }
         may_jump
     }
 
-    /// The conditions for a jump to `deadline`, in order. The surroundings have just been collected.
+    /// The conditions for a jump to `deadline`, in order. `None` means that all are met. The
+    /// surroundings have just been collected.
     #[inline(always)]
-    fn obstacle_before(&mut self, deadline: u64, surroundings: &mut impl Surroundings) -> Obstacle {
+    fn step_before(&mut self, deadline: u64, surroundings: &mut impl Surroundings) -> Option<Step> {
         if self.has_runnable() {
-            return Obstacle::Step(Step::Run);
+            return Some(Step::Run);
         }
         if let Some(hold) = surroundings.on_its_way(self) {
-            return Obstacle::Step(Step::Pause(hold));
+            return Some(Step::Pause(hold));
         }
         if self.idlers != 0 || self.stopped {
             if self.idlers != 0
                 && let Some(hold) = surroundings.answer_due(self)
             {
-                return Obstacle::Step(Step::Pause(hold));
+                return Some(Step::Pause(hold));
             }
             if surroundings.is_stale() {
-                return Obstacle::Stale;
+                return Some(Step::Again);
             }
             if self.release_idlers() {
-                return Obstacle::Step(Step::Run);
+                return Some(Step::Run);
             }
         }
         let outside = surroundings.outside(self);
         if surroundings.is_stale() {
-            return Obstacle::Stale;
+            return Some(Step::Again);
         }
-        Obstacle::Step(match outside {
+        Some(match outside {
             Some(hold) => Step::Follow(hold),
             None if deadline == NEVER || self.stopped => Step::Stuck,
             None if matches!(self.clock, Clock::Real) => Step::Follow(Hold::RealClock),
-            None if deadline > self.time_limit => self.past_time_limit(),
-            None if self.jumps == JUMP_LIMIT && self.time_limit == NEVER => {
-                Step::Fail(Cause::JumpLimit(JUMP_LIMIT))
-            }
+            None if deadline > self.time_limit => Step::Fail,
+            None if self.jumps == JUMP_LIMIT && self.time_limit == NEVER => Step::Fail,
             None => {
                 surroundings.before_jump(self);
-                return Obstacle::None;
+                return None;
             }
         })
     }
 
+    /// `thread` is the one that ran last.
     #[inline(always)]
-    fn jump(&mut self, deadline: u64) {
+    fn jump(&mut self, deadline: u64, thread: ThreadNumber) {
         let span = deadline - self.time.now;
         self.time.now = deadline;
         self.jumps += 1;
         self.skipped += span;
         self.allowance.renew();
-        self.record(EventKind::Jump(span));
+        self.log.record(deadline, thread, EventKind::Jump(span));
     }
 
     /// Lets `span` pass, and fires what comes due. Unless the clock is real, it stops at the next
@@ -200,8 +189,8 @@ impl Model {
             around.collect(self);
             span = headroom;
         }
-        if self.time.now > self.time_limit || span > self.time_limit - self.time.now {
-            return self.past_time_limit();
+        if span > NEVER - self.time.now || self.time.now + span > self.time_limit {
+            return Step::Fail;
         }
         self.time.now += span;
         if !matches!(why, Passage::Tick) && span != 0 {
@@ -225,9 +214,13 @@ impl Model {
         self.log.extend(Event { at: self.time.now, thread: self.number(), kind });
     }
 
+    /// The limit that ends this bubble. A time limit takes the place of the limit on jumps.
     #[cold]
-    fn past_time_limit(&self) -> Step {
-        Step::Fail(Cause::TimeLimit(Duration::from_nanos(self.time_limit)))
+    pub fn limit(&self) -> Cause {
+        match (self.time_limit, self.jumps) {
+            (NEVER, JUMP_LIMIT) => Cause::JumpLimit(JUMP_LIMIT),
+            (limit, _) => Cause::TimeLimit(Duration::from_nanos(limit)),
+        }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::run_queue::RunQueue;
 use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
 use super::timers::Timers;
 use crate::config::{Clock, Config};
-use crate::event::{Event, EventKind, Hold, ThreadNumber, Wait, Waker};
+use crate::event::{EventKind, Hold, ThreadNumber, Wait, Waker};
 use crate::heap::{List, Slab};
 
 /// A thread's slot. Unlike its number, it is used again once the thread has been forgotten.
@@ -172,7 +172,7 @@ impl Model {
     /// Records an event of the current thread.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn record(&mut self, kind: EventKind) {
-        self.log.record(Event { at: self.time.now, thread: self.number(), kind });
+        self.log.record(self.time.now, self.number(), kind);
     }
 
     pub fn spawn(&mut self) -> Id {
@@ -182,7 +182,7 @@ impl Model {
         } else {
             self.number()
         });
-        self.log.record(Event { at: self.time.now, thread: self.threads[id].number, kind });
+        self.log.record(self.time.now, self.threads[id].number, kind);
         self.runnable.push(id);
         id
     }
@@ -218,7 +218,7 @@ impl Model {
         let id = self.runnable.pop_chosen(self.current);
         if self.log.is_tracing() && self.runnable.choices != choice && id != self.current {
             let (thread, kind) = (self.threads[id].number, EventKind::Chosen(choice));
-            self.log.record(Event { at: self.time.now, thread, kind });
+            self.log.record(self.time.now, thread, kind);
         }
         id
     }

@@ -36,6 +36,10 @@ fn model(seed: u64, clock: Clock) -> Model {
     model
 }
 
+fn decide(model: &mut Model, surroundings: &mut Fixed) -> Step {
+    std::iter::repeat_with(|| model.decide(surroundings)).find(|&step| step != Step::Again).unwrap()
+}
+
 #[derive(Default)]
 struct Fixed {
     on_its_way: Option<Hold>,
@@ -176,7 +180,7 @@ fn check_on(model: &mut Model, program: &[Vec<Action>]) -> Vec<Id> {
                 .iter()
                 .any(|shadow| shadow.block.is_some_and(|block| block.wait == Wait::Idle));
             let next = deadlines(&shadows).min().filter(|&at| at != NEVER);
-            if model.decide(&mut Fixed::default()) == Step::Stuck {
+            if decide(&mut model, &mut Fixed::default()) == Step::Stuck {
                 assert!(next.is_none() && !has_idler, "a false deadlock");
                 assert!(
                     shadows.iter().all(|shadow| shadow.has_ended || !shadow.woken),
@@ -281,20 +285,20 @@ fn the_steps_of_the_rule_come_in_order() {
 
     let mut surroundings =
         Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)), elsewhere: None };
-    assert_eq!(model.decide(&mut surroundings), Step::Pause(Hold::Traffic));
+    assert_eq!(decide(&mut model, &mut surroundings), Step::Pause(Hold::Traffic));
     surroundings.on_its_way = None;
-    assert_eq!((model.decide(&mut surroundings), model.pick()), (Step::Run, idler));
+    assert_eq!((decide(&mut model, &mut surroundings), model.pick()), (Step::Run, idler));
     model.end();
     assert_eq!(
-        (model.decide(&mut surroundings), model.time.now),
+        (decide(&mut model, &mut surroundings), model.time.now),
         (Step::Follow(Hold::Child(1)), 0)
     );
     surroundings.outside = None;
     assert_eq!(
-        (model.decide(&mut surroundings), model.pick(), model.time.now),
+        (decide(&mut model, &mut surroundings), model.pick(), model.time.now),
         (Step::Run, ROOT, SECOND)
     );
-    assert_eq!(model.decide(&mut surroundings), Step::Stuck);
+    assert_eq!(decide(&mut model, &mut surroundings), Step::Stuck);
 }
 
 #[test]
@@ -303,9 +307,9 @@ fn the_clock_stops_at_the_deadline_of_another_process() {
     let mut surroundings = Fixed { elsewhere: Some(5), ..Fixed::default() };
     assert!(!model.decide_for_sleep(SECOND, &mut surroundings));
     model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(SECOND)));
-    assert_eq!((model.decide(&mut surroundings), model.now()), (Step::Pause(Hold::Child(1)), 5));
+    assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::Pause(Hold::Child(1)), 5));
     surroundings.elsewhere = None;
-    assert_eq!((model.decide(&mut surroundings), model.now()), (Step::Run, SECOND));
+    assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::Run, SECOND));
 }
 
 #[test]

@@ -47,6 +47,10 @@ impl Stamp {
     /// Its length in nanoseconds, saturating at both ends.
     #[inline(always)]
     pub fn span(self) -> u64 {
+        // Nearly every span is one that needs no wide arithmetic.
+        if self.seconds as u64 <= u32::MAX as u64 && (self.nanos as u64) < SECOND {
+            return self.seconds as u64 * SECOND + self.nanos as u64;
+        }
         saturate(self.wide())
     }
 }

@@ -4,7 +4,7 @@ use super::fairness::FIRST_LOOK;
 use super::queues::{END, Key};
 use super::scheduler::{Id, Model, State, thread_slot};
 use super::time::{Deadline, NEVER};
-use crate::event::{Event, EventKind, Wait, Waker};
+use crate::event::{EventKind, ThreadNumber, Wait, Waker};
 
 /// Whether what a thread waits for can come about without a wake that the bubble sees.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,17 +39,18 @@ impl Block {
 }
 
 impl Model {
-    /// Notes that the current thread begins a wait.
+    /// Notes that the current thread begins a wait, and gives its number.
     #[inline(always)]
-    pub(super) fn begin_wait(&mut self, wait: Wait) {
+    pub(super) fn begin_wait(&mut self, wait: Wait) -> ThreadNumber {
         let (now, thread) = (self.time.now, &mut self.threads[self.current]);
         (thread.wait, thread.since, thread.idle_turns) = (wait, now, 0);
         if !matches!(wait, Wait::Spin) && thread.preempted_after != self.jumps {
             thread.computed = 0;
         }
-        let kind = EventKind::Blocked(wait);
-        self.log.record(Event { at: now, thread: thread.number, kind });
+        let number = thread.number;
+        self.log.record(now, number, EventKind::Blocked(wait));
         self.stirred = true;
+        number
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -129,7 +130,7 @@ impl Model {
             self.fairness.note_wake(id, &thread.waits);
         }
         let kind = EventKind::Woken(waker);
-        self.log.record(Event { at: self.time.now, thread: thread.number, kind });
+        self.log.record(self.time.now, thread.number, kind);
         if matches!(thread.state, State::Blocked) {
             thread.state = State::Runnable;
             self.runnable.push(id);

@@ -2,6 +2,7 @@
 
 pub mod actions;
 pub mod arch;
+pub mod atomics;
 pub mod attributes;
 pub mod children;
 pub mod destructors;

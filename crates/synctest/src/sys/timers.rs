@@ -1,5 +1,6 @@
 //! The kernel's own timers: timerfds, and those of the process that no bubble keeps.
 
+use super::atomics;
 use super::kernel::{self, raw};
 use crate::model::{NEVER, Stamp};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -107,7 +108,7 @@ pub fn note_posix_timer() {
 /// The quick part of [`is_any_on_real_time`].
 #[inline(always)]
 pub fn may_be_armed() -> bool {
-    MAY_BE_ARMED.load(SeqCst)
+    atomics::load_flag(&MAY_BE_ARMED)
 }
 
 /// Whether a timer of the kernel's will signal this process as real time passes. It makes no system

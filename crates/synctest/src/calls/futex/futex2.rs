@@ -138,7 +138,7 @@ fn wait_for_any(handle: &mut Handle, list: &[Expectation], mut deadline: Deadlin
     } else if handle.threads().has_expired(&mut deadline) {
         libc::ETIMEDOUT
     } else {
-        let is_shared = list.iter().any(|(futex, _)| futex.is_shared);
+        let is_shared = list.iter().any(|(futex, _)| futex.is_shared());
         let block = Block::new(Wait::Futex, Key::NONE, deadline).rechecked(is_shared);
         let addresses = list.iter().map(|(futex, _)| futex.address);
         let (woken, waker) = wait_on_any(handle, &block, addresses, || changed().is_none());

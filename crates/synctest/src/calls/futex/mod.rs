@@ -12,7 +12,7 @@ use super::waiting::{interrupted, is_valid};
 use crate::engine::running::{holding, wait_on, wake_on};
 use crate::engine::{Handle, carrier::waiters};
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, NEVER, Scale, Stamp, Turn};
+use crate::model::{Block, Deadline, Key, NEVER, Recheck, Scale, Stamp, Turn};
 use crate::sys::arch::Args;
 use crate::sys::kernel::{self, raw};
 use libc::{EAGAIN, EINVAL, ETIMEDOUT, FUTEX_CLOCK_REALTIME, FUTEX_PRIVATE_FLAG};
@@ -23,8 +23,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 #[derive(Clone, Copy)]
 struct Futex {
     address: usize,
-    /// Whether another process may use it too, whose wakes the bubble cannot see.
-    is_shared: bool,
+    flags: usize,
 }
 
 impl Futex {
@@ -34,8 +33,13 @@ impl Futex {
     /// If the call reads the word, there is one at `address` until the call returns.
     #[inline(always)]
     unsafe fn at(address: usize, flags: usize) -> Option<Self> {
-        let is_shared = flags as i32 & FUTEX_PRIVATE_FLAG == 0;
-        if address == 0 || address & 3 != 0 { None } else { Some(Self { address, is_shared }) }
+        if address == 0 || address & 3 != 0 { None } else { Some(Self { address, flags }) }
+    }
+
+    /// Whether another process may use it too, whose wakes the bubble cannot see.
+    #[inline(always)]
+    fn is_shared(self) -> bool {
+        self.flags as i32 & FUTEX_PRIVATE_FLAG == 0
     }
 
     #[inline(always)]
@@ -51,7 +55,7 @@ impl Futex {
 
     /// Wakes up to `most` real threads, and returns how many.
     fn wake_in_kernel(self, most: u32, mask: u32) -> u32 {
-        let operation = FUTEX_WAKE_BITSET | if self.is_shared { 0 } else { FUTEX_PRIVATE_FLAG };
+        let operation = FUTEX_WAKE_BITSET | if self.is_shared() { 0 } else { FUTEX_PRIVATE_FLAG };
         let most = most.min(i32::MAX as u32);
         // SAFETY: the kernel uses the address only as a key.
         unsafe { raw!(SYS_futex, self.address, operation, most, 0, 0, mask) }.max(0) as u32
@@ -155,7 +159,7 @@ fn deadline(handle: &mut Handle, timeout: In<Stamp>, scale: Option<Scale>) -> Op
     }
 }
 
-#[inline(never)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn wait(
     handle: &mut Handle,
     futex: Futex,
@@ -170,8 +174,8 @@ fn wait(
         handle.turn(Turn::Poll);
         return Err(Failed(errno));
     }
-    let block = Block { mask, ..Block::new(Wait::Futex, futex.key(), deadline) };
-    let block = block.rechecked(is_unseen || futex.is_shared);
+    let recheck = if is_unseen || futex.is_shared() { Recheck::Yes } else { Recheck::No };
+    let block = Block { wait: Wait::Futex, key: futex.key(), mask, deadline, recheck };
     match wait_on(handle, &block, || word.load(SeqCst) == expected) {
         None => Err(Failed(EAGAIN)),
         Some(Waker::Deadline) => Err(Failed(ETIMEDOUT)),
@@ -186,7 +190,7 @@ fn wait(
 fn wake(handle: &mut Handle, futex: Futex, most: u32, mask: u32) -> usize {
     let mut woken =
         wake_on(handle, futex.address, mask, most, |most| futex.wake_in_kernel(most, mask));
-    if futex.is_shared && woken < most {
+    if futex.is_shared() && woken < most {
         woken += futex.wake_in_kernel(most - woken, mask);
     }
     woken as usize

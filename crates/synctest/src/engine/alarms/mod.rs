@@ -25,8 +25,6 @@ pub const NOTIFIER: Key = Key::alarm(AlarmId::MAX);
 #[derive(Default)]
 pub struct Alarms {
     all: Slab<Alarm>,
-    /// Whether there has been a timerfd, which the program may close at any time.
-    has_descriptors: bool,
     /// Whether any may be armed on a CPU clock.
     has_cpu_alarms: bool,
     has_notifier: bool,
@@ -35,8 +33,8 @@ pub struct Alarms {
 impl Alarms {
     /// Whether there may be something to do although the model has no alarm due.
     #[inline(always)]
-    pub(super) fn needs_watching(&self) -> bool {
-        self.has_descriptors || self.has_cpu_alarms
+    pub(super) fn needs_watching(&self, descriptors: &Descriptors) -> bool {
+        self.has_cpu_alarms || descriptors.has_orphaned_alarms()
     }
 
     #[inline(always)]
@@ -46,7 +44,7 @@ impl Alarms {
 
     pub(super) fn release(&mut self) {
         self.all.clear();
-        (self.has_descriptors, self.has_cpu_alarms, self.has_notifier) = (false, false, false);
+        (self.has_cpu_alarms, self.has_notifier) = (false, false);
     }
 
     /// Whether a timer, the bubble's or the kernel's, will act once more CPU time has been used. A
@@ -89,7 +87,6 @@ impl AlarmsPart<'_> {
     pub fn add_descriptor(&mut self, endpoint: EndpointId, scale: Scale) -> AlarmId {
         let id = self.add(Bell::Descriptor(endpoint), Base::Virtual(scale));
         self.descriptors.make_timer(endpoint, id);
-        self.state.has_descriptors = true;
         id
     }
 

@@ -16,7 +16,7 @@ use super::busy::Probe;
 use crate::heap;
 use crate::model::ROOT;
 use crate::sys::arch::Args;
-use crate::sys::{kernel, signals, tls, traps};
+use crate::sys::{atomics, kernel, signals, tls, traps};
 use caught::Caught;
 use pokes::Pokes;
 use std::cell::Cell;
@@ -292,7 +292,7 @@ impl Carrier {
 
     #[inline(always)]
     pub(super) fn note_progress(&self) {
-        self.progress.store(self.progress.load(Relaxed) + 1, Relaxed);
+        atomics::store(&self.progress, atomics::load(&self.progress) + 1);
     }
 
     pub fn kernel_mask(&self) -> u64 {

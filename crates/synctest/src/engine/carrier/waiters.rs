@@ -9,7 +9,7 @@ use crate::event::Waker;
 use crate::heap::{List, scatter};
 use crate::model::{Key, Model};
 use crate::sys::objects::Objects;
-use crate::sys::{arch, kernel, tls};
+use crate::sys::{atomics, arch, kernel, tls};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
@@ -155,7 +155,7 @@ impl Interest {
     #[inline(always)]
     pub fn others(&self, address: usize) -> OtherWaiters {
         fence(SeqCst);
-        let count = waiters(address).load(SeqCst);
+        let count = atomics::load(waiters(address));
         OtherWaiters {
             in_bubbles: count & FIELD > self.is_counted[hash(address)] as u64,
             in_kernel: count >= IN_KERNEL,
@@ -228,7 +228,7 @@ impl Inbox {
 
     #[inline(always)]
     pub fn has_mail(&self) -> bool {
-        self.has_mail.load(Relaxed)
+        atomics::load_flag(&self.has_mail)
     }
 
     #[cold]

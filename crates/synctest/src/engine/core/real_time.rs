@@ -25,8 +25,8 @@ const OTHER_TEST_DELAY: u64 = 5 * SECOND;
 pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
     engine.account.note_progress(engine.carrier.progress());
     match step {
-        Step::Run => Ok(()),
-        Step::Fail(cause) => Err(cause),
+        Step::Run | Step::Again => Ok(()),
+        Step::Fail => Err(engine.model.limit()),
         Step::Pause(hold) => {
             pause(engine, hold, NEVER);
             Ok(())
@@ -58,7 +58,7 @@ fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
     let is_real = engine.model.clock == Clock::Real;
     let span = if is_real { engine.account.lag(engine.model.now()) } else { span };
     match engine.model.pass(span, Passage::Real(hold), &mut engine.world) {
-        Step::Fail(cause) => Err(cause),
+        Step::Fail => Err(engine.model.limit()),
         _ => Ok(()),
     }
 }
@@ -107,7 +107,7 @@ pub fn pass(handle: &mut Handle, span: u64, why: Passage) {
             // The number of turns must not depend on the kernel's speed, so a loop waits for it.
             Step::Pause(hold @ Hold::Traffic) => _ = pause(engine, hold, NEVER),
             // If the thread cannot be switched from, it meets the same limit again later.
-            Step::Fail(cause) if engine.may_switch() => return handle.fail(cause),
+            Step::Fail if engine.may_switch() => return handle.fail(handle.model.limit()),
             _ => return,
         }
     }

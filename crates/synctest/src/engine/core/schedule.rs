@@ -11,8 +11,11 @@ impl Handle {
     #[inline(always)]
     pub(in crate::engine) fn schedule(&mut self) {
         loop {
-            if !self.model.has_runnable() && !await_runnable(self) {
-                return;
+            if !self.model.has_runnable() {
+                let step = decide(self);
+                if !matches!(step, Step::Run) && !await_runnable(self, step) {
+                    return;
+                }
             }
             let model = &mut self.model;
             let next = model.pick();
@@ -48,21 +51,26 @@ impl Handle {
     }
 }
 
-/// Follows the rule until a thread can run. Returns false only to a root whose bubble has failed.
 #[inline(never)]
-fn await_runnable(handle: &mut Handle) -> bool {
-    loop {
-        let engine = &mut **handle;
-        let step = engine.model.decide(&mut engine.world);
-        if matches!(step, Step::Run) {
-            return true;
+fn decide(handle: &mut Handle) -> Step {
+    let engine = &mut **handle;
+    engine.model.decide(&mut engine.world)
+}
+
+/// Follows the rule until a thread can run. Returns false only to a root whose bubble has failed.
+#[cold]
+fn await_runnable(handle: &mut Handle, mut step: Step) -> bool {
+    while !matches!(step, Step::Run) {
+        if !matches!(step, Step::Again) {
+            honour_claims(handle);
+            if let Err(cause) = real_time::take(handle, step) {
+                handle.fail(cause);
+                return false;
+            }
         }
-        honour_claims(handle);
-        if let Err(cause) = real_time::take(handle, step) {
-            handle.fail(cause);
-            return false;
-        }
+        step = decide(handle);
     }
+    true
 }
 
 /// Lets go of the threads that have been joined or detached from outside the bubble.

@@ -154,7 +154,7 @@ impl Surroundings for World {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
-        if !model.due_alarms.is_empty() || self.alarms.needs_watching() {
+        if !model.due_alarms.is_empty() || self.alarms.needs_watching(&self.descriptors) {
             self.alarms(model).collect();
         }
         if self.carrier.needs_attention() {
@@ -188,11 +188,15 @@ impl Surroundings for World {
         None
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn answer_due(&mut self, model: &mut Model) -> Option<Hold> {
-        let hold =
-            self.any_outside(model).filter(|_| self.outside.is_answer_due(&self.descriptors))?;
-        model.note_unrepeatable(hold);
-        Some(hold)
+        match self.any_outside(model) {
+            Some(hold) if self.outside.is_answer_due(&self.descriptors) => {
+                model.note_unrepeatable(hold);
+                Some(hold)
+            }
+            _ => None,
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -220,7 +224,7 @@ impl Surroundings for World {
         if let Some(hold) = self.silent {
             self.outside.overrule(hold);
         }
-        if matches!(self.notices, Some(_)) && self.descriptors.has_outside() {
+        if self.descriptors.has_outside_endpoints() && matches!(self.notices, Some(_)) {
             self.mention_connection(model);
         }
     }

@@ -195,6 +195,11 @@ impl Descriptors {
         if let Kind::Timer(alarm) = self.endpoints[id].kind { Some(alarm) } else { None }
     }
 
+    #[inline(always)]
+    pub fn has_orphaned_alarms(&self) -> bool {
+        !self.orphaned_alarms.is_empty()
+    }
+
     /// The alarm of a timerfd that has been closed.
     pub fn take_orphaned_alarm(&mut self) -> Option<u32> {
         self.orphaned_alarms.pop()

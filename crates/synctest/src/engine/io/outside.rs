@@ -96,6 +96,11 @@ impl Descriptors {
         self.contact.last
     }
 
+    #[inline(always)]
+    pub fn has_outside_endpoints(&self) -> bool {
+        !self.outside.is_empty()
+    }
+
     /// The descriptor of a connection to the outside that is open.
     pub fn open_connection(&self) -> Option<i32> {
         let is_open = |&&id: &&EndpointId| {

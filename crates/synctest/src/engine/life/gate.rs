@@ -107,6 +107,7 @@ pub fn elapsed() -> Option<Duration> {
 }
 
 /// Returns once every other thread is blocked. `None` outside a bubble.
+#[inline]
 pub fn wait() -> Option<()> {
     const IDLE: Block = Block::new(Wait::Idle, Key::IDLE, Deadline::NONE);
     let mut waker = with_engine(|handle| handle.block(&IDLE))?;

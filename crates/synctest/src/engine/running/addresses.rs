@@ -1,7 +1,7 @@
 //! Waits and wakes that threads and processes outside the bubble may take part in.
 
 use crate::engine::carrier::waiters::{is_on_own_stack, wake_bubbles, would_give_work};
-use crate::engine::core::Handle;
+use crate::engine::core::{Engine, Handle};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Key, NEVER, Recheck};
 use crate::report::Cause;
@@ -30,19 +30,19 @@ pub fn wait_on(
     block: &Block,
     mut must_wait: impl FnMut() -> bool,
 ) -> Option<Waker> {
-    let (address, id) = (block.key.0 as usize, handle.model.current);
-    handle.world.outside.expect_wake(address);
+    let engine = &mut **handle;
+    let (address, id) = (block.key.0 as usize, engine.model.current);
+    engine.world.outside.expect_wake(address);
     if !must_wait() {
         return None;
     }
-    let is_lock = handle.world.outside.is_process_shared() && may_be_held_outside(handle, block);
+    let is_lock = engine.world.outside.is_process_shared() && may_be_held_outside(engine, block);
     let mut may_reorder = false;
     if is_lock {
-        let now = handle.model.now();
-        may_reorder = handle.model.has_runnable() || handle.model.is_seeded();
-        handle.world.outside.begin_lock_wait(id, now);
+        may_reorder = engine.model.has_runnable() || engine.model.is_seeded();
+        engine.world.outside.begin_lock_wait(id, engine.model.now());
     }
-    let jumps = handle.model.jumps;
+    let jumps = engine.model.jumps;
     let waker = handle.block_until(block, |_| !must_wait());
     if is_lock {
         handle.world.outside.end_lock_wait(id);
@@ -61,9 +61,10 @@ pub fn wait_on(
 /// Whether this may be a wait for a static lock that another test holds. A futex does not say what it
 /// stands for, nor who holds it.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn may_be_held_outside(handle: &mut Handle, block: &Block) -> bool {
+fn may_be_held_outside(engine: &mut Engine, block: &Block) -> bool {
     let address = block.key.0 as usize;
-    let has_yielded = handle.threads().take_yield();
+    let recent = engine.threads.recent(engine.model.current);
+    let has_yielded = recent.take_yield();
     match (block.wait, block.recheck) {
         // One of libc's own locks, or a mutex whose owner is not a thread of the bubble.
         (Wait::Futex | Wait::Mutex, Recheck::Yes) => true,
@@ -71,7 +72,7 @@ fn may_be_held_outside(handle: &mut Handle, block: &Block) -> bool {
         _ if has_yielded && is_in_lock_queue(address) => true,
         // std's locks have no timeouts, so this is a condition variable or a channel.
         (Wait::Futex, _) if block.deadline.at != NEVER => false,
-        _ => handle.threads().is_static(address),
+        _ => recent.is_static(address),
     }
 }
 

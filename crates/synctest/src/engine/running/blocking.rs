@@ -1,23 +1,23 @@
 //! The one way to block, and the places where another thread may run instead.
 
-use crate::engine::core::{Handle, real_time};
+use crate::engine::core::{Engine, Handle, real_time};
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, NEVER, Recheck, Surroundings, Turn, WORD};
+use crate::model::{Block, Deadline, Key, NEVER, Recheck, Surroundings, WORD};
 use crate::sys::kernel;
 
 impl Handle {
     /// Blocks the current thread, and returns what woke it. `None` comes only with a recheck, and
     /// means that it is to look again. After [`Waker::Signal`] it must leave the engine.
     pub fn block(&mut self, block: &Block) -> Option<Waker> {
-        if self.carrier.needs_attention() && must_leave(self, block.wait) {
+        let engine = &mut **self;
+        if engine.carrier.needs_attention() && must_leave(engine, block.wait) {
             return Some(Waker::Signal);
         }
-        let engine = &mut **self;
         engine.model.block(block);
         if !matches!(block.recheck, Recheck::Again) {
             engine.carrier.note_progress();
             if engine.model.has_runnable() {
-                self.turn(Turn::HandOff);
+                self.count_hand_off();
             }
         }
         self.schedule();
@@ -63,7 +63,12 @@ impl Handle {
     /// Called once the current thread has released a lock or the like, and has woken its waiters.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn after_wake(&mut self) {
-        if self.model.must_give_way(word_around) { self.step_aside() } else { self.offer_switch() }
+        let model = &mut self.model;
+        if model.must_give_way(word_around) {
+            self.step_aside();
+        } else if model.is_seeded() {
+            let_seed_choose(self);
+        }
     }
 }
 
@@ -73,8 +78,8 @@ fn word_around(address: usize) -> Option<u64> {
 }
 
 #[cold]
-fn must_leave(handle: &mut Handle, wait: Wait) -> bool {
-    let (id, engine) = (handle.model.current, &mut **handle);
+fn must_leave(engine: &mut Engine, wait: Wait) -> bool {
+    let id = engine.model.current;
     engine.world.signals.collect(&mut engine.model);
     engine.is_evicting()
         || engine.world.signals.is_deliverable(id)

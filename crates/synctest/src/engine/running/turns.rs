@@ -28,7 +28,6 @@ impl Handle {
         engine.busy.reads += matches!(turn, Turn::Read) as u64;
         let is_routine = match turn {
             Turn::Read => counted.count % ROUND != 0 && !engine.model.is_seeded(),
-            Turn::HandOff => counted.count % COLLECT_EVERY != 0,
             Turn::Poll => {
                 counted.count % COLLECT_EVERY != 0
                     && !engine.model.has_runnable()
@@ -38,6 +37,17 @@ impl Handle {
         };
         if counted.is_paid || !is_routine {
             act_on(self, turn, counted);
+        }
+    }
+
+    /// [`Self::turn`] for a thread that blocks while another can run. Every switch comes this way.
+    #[inline(always)]
+    pub(super) fn count_hand_off(&mut self) {
+        let engine = &mut **self;
+        let counted = engine.model.count(Turn::HandOff);
+        engine.busy.turns += 1;
+        if counted.is_paid || counted.count % COLLECT_EVERY == 0 {
+            act_on(self, Turn::HandOff, counted);
         }
     }
 

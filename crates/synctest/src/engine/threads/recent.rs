@@ -3,7 +3,7 @@
 use super::Threads;
 use crate::engine::Part;
 use crate::event::Wait;
-use crate::model::{Deadline, NEVER};
+use crate::model::{Deadline, Id, NEVER};
 use crate::sys::objects::Objects;
 
 #[derive(Default)]
@@ -19,31 +19,38 @@ pub struct Recent {
     was_nudged: bool,
 }
 
+impl Recent {
+    /// Whether the thread has yielded since this was last asked.
+    #[inline(always)]
+    pub fn take_yield(&mut self) -> bool {
+        let has_yielded = self.has_yielded;
+        self.has_yielded = false;
+        has_yielded
+    }
+
+    /// Whether an address that the thread waits on is in static data. It is quick for a thread that
+    /// keeps waiting on one that is not.
+    #[inline(always)]
+    pub fn is_static(&mut self, address: usize) -> bool {
+        if address != self.plain_address && Objects::get().is_static(address) {
+            return true;
+        }
+        self.plain_address = address;
+        false
+    }
+}
+
+impl Threads {
+    #[inline(always)]
+    pub(in crate::engine) fn recent(&mut self, id: Id) -> &mut Recent {
+        &mut self.all[id].recent
+    }
+}
+
 impl Part<'_, Threads> {
     #[inline(always)]
     pub fn note_yield(&mut self) {
         self.current().recent.has_yielded = true;
-    }
-
-    /// Whether the current thread has yielded since this was last asked.
-    #[inline(always)]
-    pub fn take_yield(&mut self) -> bool {
-        let recent = &mut self.current().recent;
-        let has_yielded = recent.has_yielded;
-        recent.has_yielded = false;
-        has_yielded
-    }
-
-    /// Whether an address that the current thread waits on is in static data. It is quick for a
-    /// thread that keeps waiting on one that is not.
-    #[inline(always)]
-    pub fn is_static(&mut self, address: usize) -> bool {
-        let recent = &mut self.current().recent;
-        if address != recent.plain_address && Objects::get().is_static(address) {
-            return true;
-        }
-        recent.plain_address = address;
-        false
     }
 
     /// Notes that the current thread asks about the path with this hash. Returns whether its last
