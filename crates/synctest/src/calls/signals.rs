@@ -76,13 +76,16 @@ pub fn under_mask(
     mask: Option<u64>,
     wait: impl FnOnce(&mut Handle) -> Reply,
 ) -> Reply {
-    let Some(mask) = mask else { return wait(handle) };
-    let old = handle.signals().mask();
-    handle.signals().set_own_mask(mask);
+    let mut old = None;
+    if let Some(mask) = mask {
+        old = Some(handle.signals().mask());
+        handle.signals().set_own_mask(mask);
+    }
     let reply = wait(handle);
-    match reply {
-        Err(Failed(EINTR)) => handle.signals().set_own_mask_after_handlers(old),
-        _ => handle.signals().set_own_mask(old),
+    match (old, reply) {
+        (None, _) => {}
+        (Some(old), Err(Failed(EINTR))) => handle.signals().set_own_mask_after_handlers(old),
+        (Some(old), _) => handle.signals().set_own_mask(old),
     }
     reply
 }

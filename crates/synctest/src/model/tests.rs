@@ -307,7 +307,10 @@ fn the_clock_stops_at_the_deadline_of_another_process() {
     let mut surroundings = Fixed { elsewhere: Some(5), ..Fixed::default() };
     assert!(!model.decide_for_sleep(SECOND, &mut surroundings));
     model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(SECOND)));
-    assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::Pause(Hold::Child(1)), 5));
+    assert_eq!(
+        (decide(&mut model, &mut surroundings), model.now()),
+        (Step::Pause(Hold::Child(1)), 5)
+    );
     surroundings.elsewhere = None;
     assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::Run, SECOND));
 }

@@ -115,7 +115,7 @@ pub fn wait(
     }
     let block = block_on(id, Wait::Poll, READABLE, handle.deadline_in(timeout));
     let until_found = |handle: &mut Handle| loop {
-        let waker = await_endpoint(handle, id, block);
+        let waker = await_endpoint(handle, id, &block);
         match (harvest(handle, id, events), waker) {
             (Ok(0), Some(Waker::Signal)) => return interrupted(handle, false),
             (Ok(0), Some(Waker::Deadline)) => return Ok(0),

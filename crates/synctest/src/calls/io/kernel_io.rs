@@ -105,7 +105,7 @@ pub fn enter(
     }
     let until_complete = |handle: &mut Handle, timeout| {
         let block = block_on(id, Wait::Poll, READABLE, handle.deadline_in(timeout)).rechecked(true);
-        let mut waker = await_endpoint(handle, id, block);
+        let mut waker = await_endpoint(handle, id, &block);
         loop {
             // Some rings finish their requests only in this call.
             call(handle.descriptors().real(id), 0, ENTER_GETEVENTS)?;
@@ -113,9 +113,9 @@ pub fn enter(
                 _ if has(handle, wait.completions) => return Ok(0),
                 Some(Waker::Signal) => return interrupted(handle, false),
                 Some(Waker::Deadline) => return Err(Failed(libc::ETIME)),
-                Some(_) => waker = await_endpoint(handle, id, block),
+                Some(_) => waker = await_endpoint(handle, id, &block),
                 None => {
-                    waker = await_endpoint(handle, id, Block { recheck: Recheck::Again, ..block })
+                    waker = await_endpoint(handle, id, &Block { recheck: Recheck::Again, ..block })
                 }
             }
         }

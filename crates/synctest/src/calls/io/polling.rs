@@ -133,7 +133,7 @@ fn await_members(
             let wait = if deadline.at == NEVER { Wait::Signal } else { Wait::Sleep };
             handle.block(&Block::new(wait, Key::NONE, deadline))
         }
-        [(id, events)] => await_endpoint(handle, id, block_on(id, Wait::Poll, events, deadline)),
+        [(id, events)] => await_endpoint(handle, id, &block_on(id, Wait::Poll, events, deadline)),
         _ => {
             for &(id, _) in members {
                 if !handle.descriptors().start_waiting(id, false) {

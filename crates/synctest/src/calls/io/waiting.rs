@@ -80,7 +80,7 @@ impl Waiting {
             return None;
         }
         let deadline = *self.deadline.get_or_insert_with(|| handle.deadline_in(self.timeout));
-        match await_endpoint(handle, id, block_on(id, self.wait, events, deadline)) {
+        match await_endpoint(handle, id, &block_on(id, self.wait, events, deadline)) {
             Some(Waker::Deadline) => self.blocks = Some(false),
             Some(Waker::Signal) => return Some(interrupted(handle, self.timeout == NEVER)),
             _ => {}
@@ -97,11 +97,11 @@ pub fn block_on(id: EndpointId, wait: Wait, events: u32, deadline: Deadline) -> 
 
 /// Blocks until the endpoint, which the caller has retained, may be ready.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn await_endpoint(handle: &mut Handle, id: EndpointId, block: Block) -> Option<Waker> {
+pub fn await_endpoint(handle: &mut Handle, id: EndpointId, block: &Block) -> Option<Waker> {
     if !handle.descriptors().start_waiting(id, true) {
         fail_to_watch(handle);
     }
-    let waker = handle.block(&block);
+    let waker = handle.block(block);
     handle.descriptors().stop_waiting(id, true);
     waker
 }

@@ -9,7 +9,7 @@ use crate::event::Waker;
 use crate::heap::{List, scatter};
 use crate::model::{Key, Model};
 use crate::sys::objects::Objects;
-use crate::sys::{atomics, arch, kernel, tls};
+use crate::sys::{arch, atomics, kernel, tls};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 
