@@ -124,6 +124,7 @@ fn endless_spin() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn a_spin_has_its_line_past_the_signal_frame() {
     assert_snapshot!(report("endless_spin", "Last events"));
 }

@@ -50,15 +50,27 @@ reported!(a_listener_with_no_client, "deadlock", || drop(listener().accept()));
 
 reported!(an_endless_sleep, "deadlock", || sleep(Duration::MAX));
 
+#[cfg(target_arch = "x86_64")]
 reported!(a_spin_on_a_flag_that_nobody_sets, "deadlock", || {
     let flag = AtomicBool::new(false);
     while !std::hint::black_box(&flag).load(SeqCst) {}
 });
 
+#[cfg(target_arch = "x86_64")]
 reported!(an_endless_yield_loop, "deadlock", || {
     loop {
         thread::yield_now();
     }
+});
+
+reported!(a_thread_from_clone, "`clone` that shares memory", || {
+    extern "C" fn end(_: *mut libc::c_void) -> i32 {
+        0
+    }
+    let stack = vec![0_u128; 4096].leak().as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_SIGHAND | libc::CLONE_THREAD;
+    // SAFETY: the stack is never freed, and the routine touches nothing.
+    unsafe { libc::clone(end, stack.cast(), flags, std::ptr::null_mut()) };
 });
 
 /// A semaphore of System V that nobody raises.

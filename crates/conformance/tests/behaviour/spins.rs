@@ -242,7 +242,11 @@ fn loops_that_only_yield_count_as_blocked() {
 fn a_spin_costs_nothing_while_its_memory_stays_the_same() {
     let flag = AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| while !flag.load(SeqCst) {});
+        scope.spawn(|| {
+            while !flag.load(SeqCst) {
+                std::hint::spin_loop()
+            }
+        });
         (0..100_000).for_each(|_| sleep(secs(1)));
         flag.store(true, SeqCst);
     });

@@ -24,7 +24,9 @@ extern "C" fn ring(_: c_int) {
 }
 
 fn spin_until_rung() {
-    while !HAS_RUNG.load(SeqCst) {}
+    while !HAS_RUNG.load(SeqCst) {
+        std::hint::spin_loop();
+    }
     HAS_RUNG.store(false, SeqCst);
 }
 
@@ -83,7 +85,11 @@ unsafe fn timers_on_a_threads_clock() {
 unsafe fn sleeping_on_a_cpu_clock() {
     let is_done = AtomicBool::new(false);
     let sleep = |clock, flags, time| clock_nanosleep(clock, flags, &time, null_mut());
-    let worker = start(|| while !is_done.load(SeqCst) {});
+    let worker = start(|| {
+        while !is_done.load(SeqCst) {
+            std::hint::spin_loop()
+        }
+    });
     let before = now(CLOCK_PROCESS_CPUTIME_ID);
     see!(
         sleep(CLOCK_PROCESS_CPUTIME_ID, 0, spec(BRIEF)),

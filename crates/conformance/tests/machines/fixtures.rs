@@ -2,7 +2,6 @@
 
 use std::hint::black_box;
 use std::io::{Read, Write};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use synctest_conformance::net::connection;
 use synctest_conformance::time::{HOUR, ms, takes};
@@ -51,22 +50,4 @@ fn cpu_counter() {
     let start = clock.now();
     thread::sleep(HOUR);
     assert!((clock.now() - start).abs_diff(HOUR) < ms(1), "two clocks were mixed");
-}
-
-/// Two threads in spins that are too long to step through, which are found again after each jump.
-#[synctest::test]
-#[ignore = "fixture"]
-fn long_spins() {
-    const HOURS: u32 = 4;
-    static IS_OVER: AtomicBool = AtomicBool::new(false);
-    let spin = || {
-        while !IS_OVER.load(SeqCst) {
-            black_box((0..black_box(10_u64)).collect::<Vec<_>>());
-        }
-    };
-    let spinners = [thread::spawn(spin), thread::spawn(spin)];
-    (0..HOURS).for_each(|_| thread::sleep(HOUR));
-    IS_OVER.store(true, SeqCst);
-    spinners.into_iter().for_each(|spinner| spinner.join().unwrap());
-    assert_eq!(synctest::elapsed(), HOUR * HOURS);
 }

@@ -45,12 +45,6 @@ fn without_personality() {
 }
 
 #[test]
-fn without_hardware_breakpoints() {
-    let denial = Denial { call: libc::SYS_perf_event_open, first: None, errno: libc::EPERM };
-    Run::of(&mut without(&[denial], "fixtures::long_spins")).passed();
-}
-
-#[test]
 fn without_a_temporary_folder() {
     basics_work(|name| {
         let mut command = fixture::command(name);

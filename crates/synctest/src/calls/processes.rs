@@ -42,13 +42,18 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
     })
 }
 
+/// A task that ran beside the bubble in its memory would be unseen, and would share its engine.
+pub fn refuse_shared_memory(handle: &mut Handle) -> Reply {
+    let (what, needs) =
+        ("a `clone` that shares memory", "`pthread_create` or `posix_spawn` in its place");
+    handle.fail(Cause::Unsupported { thread: handle.model().number(), what, needs });
+    Err(Failed(libc::ENOSYS))
+}
+
 /// A fork that did not go through libc, whose handlers would have dealt with it.
 fn fork(handle: &mut Handle, flags: usize, call: Call) -> Reply {
     if flags as i32 & libc::CLONE_VM != 0 {
-        let (what, needs) =
-            ("a `clone` that shares memory", "`pthread_create` or `posix_spawn` in its place");
-        handle.fail(Cause::Unsupported { thread: handle.model().number(), what, needs });
-        return Err(Failed(libc::ENOSYS));
+        return refuse_shared_memory(handle);
     }
     handle.expect_child();
     let reply = call.make();

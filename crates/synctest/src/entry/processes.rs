@@ -1,8 +1,8 @@
 //! Starting child processes and waiting for them, and changing the process's user and group.
 
 use super::{call, replace, to_libc};
-use crate::calls::processes::WaitCall;
-use crate::calls::{Reply, Stop};
+use crate::calls::processes::{WaitCall, refuse_shared_memory};
+use crate::calls::{Reply, Stop, serve};
 use crate::engine::orphans;
 use crate::engine::{in_forked_child, starting_others, with_engine, without_traps};
 use crate::heap;
@@ -187,7 +187,14 @@ replace! {
     /// A child that shared this memory would share the engine, and a function cannot return twice.
     fn vfork() { fork() }
     fn __vfork() { fork() }
-    fn clone(routine, stack, flags, argument, parent_id, storage, child_id) { forking(|| without_traps(|| real!())) }
+    fn clone(routine, stack, flags, argument, parent_id, storage, child_id) {
+        // With `CLONE_VFORK` the caller stays in the engine until the child has left its memory.
+        let reply = match flags as i32 & (libc::CLONE_VM | libc::CLONE_VFORK) {
+            libc::CLONE_VM => serve(false, refuse_shared_memory),
+            _ => Err(Stop::Forward),
+        };
+        to_libc!(reply, forking(|| without_traps(|| real!())))
+    }
     fn __clone(routine, stack, flags, argument, parent_id, storage, child_id) {
         clone(routine, stack, flags, argument, parent_id, storage, child_id)
     }

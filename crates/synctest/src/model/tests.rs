@@ -180,7 +180,7 @@ fn check_on(model: &mut Model, program: &[Vec<Action>]) -> Vec<Id> {
                 .iter()
                 .any(|shadow| shadow.block.is_some_and(|block| block.wait == Wait::Idle));
             let next = deadlines(&shadows).min().filter(|&at| at != NEVER);
-            if decide(&mut model, &mut Fixed::default()) == Step::Stuck {
+            if decide(model, &mut Fixed::default()) == Step::Stuck {
                 assert!(next.is_none() && !has_idler, "a false deadlock");
                 assert!(
                     shadows.iter().all(|shadow| shadow.has_ended || !shadow.woken),
