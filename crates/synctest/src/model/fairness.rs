@@ -1,8 +1,8 @@
 //! Keeps a thread that loops over a lock from starving a thread that waits for it.
 //!
 //! A thread normally runs until it blocks, so it can release a lock, wake a waiter and take the lock
-//! again before the waiter has run. A waker therefore gives way if it has been preempted since it last
-//! blocked, or if the waiter seems to have lost in that way.
+//! again before the waiter has run. A waker therefore gives way if it has been preempted since its last
+//! wait or wake, or if the waiter seems to have lost in that way.
 
 use super::queues::Key;
 use super::scheduler::{Id, Model};
@@ -20,7 +20,7 @@ pub struct Repeats {
     pub(super) count: u64,
     /// Whether another thread has been seen to get in ahead of it.
     has_lost: bool,
-    /// Whether it has been preempted since the last of them.
+    /// Whether it has been preempted since its last wait or wake.
     is_busy: bool,
 }
 
@@ -63,9 +63,9 @@ impl Model {
     #[inline(always)]
     pub fn must_give_way(&mut self, read: fn(usize) -> Option<u64>) -> bool {
         let waits = &mut self.threads[self.current].waits;
-        waits.count = 0;
-        waits.has_lost = false;
-        waits.is_busy | (matches!(self.fairness.woken, Some(_)) && self.is_woken_starving(read))
+        let was_busy = waits.is_busy;
+        (waits.count, waits.has_lost, waits.is_busy) = (0, false, false);
+        was_busy | (matches!(self.fairness.woken, Some(_)) && self.is_woken_starving(read))
     }
 
     #[cold]
