@@ -178,3 +178,37 @@ fn a_worker_that_computes_under_a_lock_does_not_keep_it() {
         || (0..1000).for_each(|_| _ = rounds.fetch_add(1, SeqCst)),
     );
 }
+
+#[synctest::test(time_limit = "1h")]
+fn a_worker_does_not_keep_a_lock_that_is_made_of_a_condition_variable() {
+    struct Guard<'a>(&'a Mutex<bool>, &'a Condvar);
+    impl Drop for Guard<'_> {
+        fn drop(&mut self) {
+            let mut is_held = self.0.lock().unwrap();
+            *is_held = false;
+            self.1.notify_one();
+        }
+    }
+    let (is_held, released) = (Mutex::new(false), Condvar::new());
+    let lock = || {
+        *released.wait_while(is_held.lock().unwrap(), |is_held| *is_held).unwrap() = true;
+        Guard(&is_held, &released)
+    };
+    takes_turns(lock, || sleep(ms(1)));
+    assert!(elapsed() < secs(10));
+}
+
+#[synctest::test]
+fn loops_that_read_the_clock_under_one_lock_end() {
+    let turns = Mutex::new(0);
+    side_by_side::<_, 2>(|_| {
+        loop {
+            let mut turns = turns.lock().unwrap();
+            *turns += 1;
+            if elapsed() > ms(1) {
+                break;
+            }
+        }
+    });
+    assert!(turns.into_inner().unwrap() < 1_000_000);
+}

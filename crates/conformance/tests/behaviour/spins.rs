@@ -197,6 +197,50 @@ fn a_count_that_changes_no_register_and_no_flag_is_no_spin() {
     });
 }
 
+/// Puts machine code in a page of its own, which then gets these permissions.
+fn made_at_run_time(code: &[u8], permissions: i32) -> extern "C" fn() {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the page is never freed, and each caller's code is a function that takes nothing.
+    unsafe {
+        let page = libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_WRITE, flags, -1, 0);
+        page.copy_from(code.as_ptr().cast(), code.len());
+        assert_eq!(libc::mprotect(page, 4096, permissions), 0);
+        std::mem::transmute(page)
+    }
+}
+
+#[synctest::test(time_limit = "2h")]
+fn a_spin_ends_when_its_code_is_changed() {
+    // `2: jmp 2b; ret`
+    let permissions = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+    let spin = made_at_run_time(&[0xEB, 0xFE, 0xC3], permissions);
+    // SAFETY: the byte is the jump's distance, and zero leads to the return.
+    after(HOUR, move || unsafe { (spin as *mut u8).add(1).write_volatile(0) });
+    takes(HOUR, || spin());
+}
+
+#[synctest::test]
+fn a_count_in_code_that_cannot_be_read_is_no_spin() {
+    // `mov ecx, 1 << 28; 2: dec ecx; jnz 2b; ret`
+    let code = [0xB9, 0, 0, 0, 0x10, 0xFF, 0xC9, 0x75, 0xFC, 0xC3];
+    is_no_spin(|| made_at_run_time(&code, libc::PROT_EXEC)());
+}
+
+/// The key is left out where the CPU has none.
+#[synctest::test]
+fn a_count_under_a_protection_key_is_no_spin() {
+    let (both, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the loop writes only to the new page.
+    is_no_spin(|| unsafe {
+        let left = libc::mmap(std::ptr::null_mut(), 4096, both, flags, -1, 0).cast::<u64>();
+        let key = libc::syscall(libc::SYS_pkey_alloc, 0, 0);
+        libc::syscall(libc::SYS_pkey_mprotect, left, 4096, both, key);
+        *left = 256 * 10_000_000;
+        asm!("2: lock sub qword ptr [{}], 256", "jnz 2b", in(reg) left)
+    });
+}
+
 #[synctest::test]
 fn a_count_in_the_upper_half_of_a_vector_is_no_spin() {
     if !std::arch::is_x86_feature_detected!("avx2") {

@@ -20,22 +20,26 @@ pub struct Repeats {
     pub(super) count: u64,
     /// Whether another thread has been seen to get in ahead of it.
     has_lost: bool,
+    /// Whether a waker has just given way to it.
+    was_let_in: bool,
     /// Whether it has been preempted since its last wait or wake.
     is_busy: bool,
 }
 
 impl Repeats {
     pub(super) const NONE: Self =
-        Self { key: Key::NONE, count: 0, has_lost: false, is_busy: false };
+        Self { key: Key::NONE, count: 0, has_lost: false, was_let_in: false, is_busy: false };
 
     #[inline(always)]
     pub(super) fn note(&mut self, key: Key) {
         if self.key.0 != key.0 || key.0 == Key::NONE.0 {
-            *self = Self::NONE;
-            self.key = key;
+            // One that was let in from a condition variable may find its mutex still with the waker.
+            let has_lost = self.was_let_in && key.0 != Key::NONE.0;
+            *self =
+                Self { key, has_lost, count: if has_lost { FIRST_LOOK } else { 0 }, ..Self::NONE };
         }
         self.count += 1;
-        self.is_busy = false;
+        (self.was_let_in, self.is_busy) = (false, false);
     }
 }
 
@@ -64,7 +68,8 @@ impl Model {
     pub fn must_give_way(&mut self, read: fn(usize) -> Option<u64>) -> bool {
         let waits = &mut self.threads[self.current].waits;
         let was_busy = waits.is_busy;
-        (waits.count, waits.has_lost, waits.is_busy) = (0, false, false);
+        waits.count = 0;
+        (waits.has_lost, waits.was_let_in, waits.is_busy) = (false, false, false);
         was_busy | (matches!(self.fairness.woken, Some(_)) && self.is_woken_starving(read))
     }
 
@@ -76,9 +81,11 @@ impl Model {
         };
         let is_starving = thread.waits.has_lost || thread.waits.count >= MOST_REPEATS;
         if is_starving {
-            if thread.waits.has_lost {
-                self.threads[id].waits = Repeats::NONE;
+            let waits = &mut self.threads[id].waits;
+            if waits.has_lost {
+                (waits.count, waits.has_lost) = (0, false);
             }
+            waits.was_let_in = true;
             self.runnable.promote(id);
         } else {
             self.fairness.look = Some((id, read(thread.waits.key.0 as usize)));

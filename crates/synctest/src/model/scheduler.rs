@@ -65,6 +65,8 @@ pub struct Model {
     pub holds_switches: bool,
     /// How many threads are running the program's code from inside the engine. None may be left over.
     pub call_outs: u32,
+    /// How many threads have been made to step aside in a loop on the clock. Any may hold a lock.
+    pub paused_loops: u32,
     pub jumps: u64,
     pub skipped: u64,
     /// Why the seed may not repeat this run.
@@ -113,7 +115,7 @@ impl Model {
         self.runnable.restart(Policy::of(config.seed));
         self.log.restart(config.trace);
         (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
-        (self.jumps, self.skipped, self.next_number) = (0, 0, 0);
+        (self.jumps, self.skipped, self.next_number, self.paused_loops) = (0, 0, 0, 0);
         (self.stopped, self.body, self.holds_switches) = (false, None, false);
         self.fairness = Fairness::default();
         self.current = self.admit();

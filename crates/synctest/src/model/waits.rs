@@ -43,9 +43,13 @@ impl Model {
     #[inline(always)]
     pub(super) fn begin_wait(&mut self, wait: Wait) -> ThreadNumber {
         let (now, thread) = (self.time.now, &mut self.threads[self.current]);
-        (thread.wait, thread.since, thread.idle_turns) = (wait, now, 0);
-        if !matches!(wait, Wait::Spin) && thread.preempted_after != self.jumps {
-            thread.computed = 0;
+        (thread.wait, thread.since) = (wait, now);
+        // A wait for a lock that a paused loop holds does not end this thread's own loop.
+        if self.paused_loops == 0 || matches!(wait, Wait::Sleep) {
+            thread.idle_turns = 0;
+            if !matches!(wait, Wait::Spin) && thread.preempted_after != self.jumps {
+                thread.computed = 0;
+            }
         }
         let number = thread.number;
         self.log.record(now, number, EventKind::Blocked(wait));

@@ -81,6 +81,7 @@ pub struct Objects {
     pthread_code: Range<usize>,
     pub vdso_code: Range<usize>,
     loader_code: Range<usize>,
+    all_code: &'static [Range<usize>],
     static_data: &'static [Range<usize>],
 }
 
@@ -106,10 +107,11 @@ impl Objects {
             unsafe { libc::dlsym(libc::RTLD_NEXT, c"__pthread_register_cancel".as_ptr()) } as usize;
         let (mut program, mut pthread_code) = (None, 0..0);
         let (mut libc_code, mut loader_code, mut vdso_code) = (0..0, 0..0, 0..0);
-        let static_data = heap::leak(List::new());
+        let (all_code, static_data) = (heap::leak(List::new()), heap::leak(List::new()));
         for_each(&mut |info, headers| {
             let whole = segments(info, headers, !0);
             let code = segments(info, headers, libc::PF_X).pop().unwrap_or_default();
+            all_code.push(code.clone());
             // The loader lists the program first.
             program.get_or_insert_with(|| code.clone());
             for (address, range) in [
@@ -127,7 +129,20 @@ impl Objects {
                 .for_each(|data| static_data.push(data.clone()));
         });
         let program_code = program.unwrap_or_default();
-        Self { program_code, libc_code, pthread_code, vdso_code, loader_code, static_data }
+        Self {
+            program_code,
+            libc_code,
+            pthread_code,
+            vdso_code,
+            loader_code,
+            all_code,
+            static_data,
+        }
+    }
+
+    /// Whether this is in the code of one of the objects, and so was not made at run time.
+    pub fn is_code(&self, address: usize) -> bool {
+        self.all_code.iter().any(|code| code.contains(&address))
     }
 
     /// The machine code of the program itself.

@@ -8,10 +8,12 @@ use crate::heap::List;
 use crate::model::{Footprint, WORD};
 use crate::sys::arch::{self, Interrupted, RED_ZONE};
 use crate::sys::kernel::read_word;
+use crate::sys::objects::Objects;
 use std::ops::Range;
 
-/// The most words that the two ranges of a [`Reach`](arch::Reach) cover.
-const MOST_WORDS_IN_A_STEP: u32 = 20;
+const LONGEST_INSTRUCTION: usize = 15;
+/// The most words that an instruction and the two ranges of its [`Reach`](arch::Reach) cover.
+const MOST_WORDS_IN_A_STEP: u32 = 23;
 
 #[derive(PartialEq, Eq)]
 pub enum Finding {
@@ -139,26 +141,33 @@ impl Probe {
         let (pointer, (last_pointer, may_grow)) = (interrupted.stack_pointer(), self.last_stack);
         // A coroutine's stack must not be taken for the unused part of this one.
         let has_changed_stack = pointer + WORD < last_pointer && !may_grow;
-        let Some(reach) =
-            interrupted.reach().filter(|_| self.steps_left != 0 && !has_changed_stack)
-        else {
+        // Code that was made at run time may be changed by another thread, and may not be readable.
+        let pc = interrupted.pc();
+        let code = if Objects::get().is_code(pc) { 0..0 } else { pc..pc + LONGEST_INSTRUCTION };
+        if self.steps_left == 0 || has_changed_stack || !self.note_use(code, ignored) {
             return Finding::Working;
-        };
+        }
+        let Some(reach) = interrupted.reach() else { return Finding::Working };
         (self.steps_left, self.last_stack) = (self.steps_left - 1, (pointer, reach.is_arithmetic));
         self.stack = self.stack.start.min(pointer)..self.stack.end.max(pointer);
         self.lap += u32::from(!self.is_proved);
-        for range in reach.memory {
-            for address in (range.start / WORD * WORD..range.end).step_by(WORD) {
-                let Some(value) = read_word(address).filter(|_| !ignored.contains(&address)) else {
-                    continue;
-                };
+        let is_noted = reach.memory.into_iter().all(|range| self.note_use(range, ignored));
+        if is_noted { Finding::Unsure } else { Finding::Working }
+    }
+
+    /// Returns false if the footprint is full, or if the range cannot be watched, as under a
+    /// protection key. A range may be too long, so its end need not be readable.
+    fn note_use(&mut self, range: Range<usize>, ignored: &Range<usize>) -> bool {
+        for address in (range.start / WORD * WORD..range.end).step_by(WORD) {
+            let Some(value) = read_word(address) else { return address > range.start };
+            if !ignored.contains(&address) {
                 if !self.footprint.add(address, value) {
-                    return Finding::Working;
+                    return false;
                 }
                 self.before.push((address, value));
             }
         }
-        Finding::Unsure
+        true
     }
 
     /// Whether the lap's words are as they were when this was last asked. The stack below the red

@@ -90,7 +90,10 @@ fn act_on(handle: &mut Handle, turn: Turn, counted: Counted) {
             }
             if count % ROUND == 0 || has_met_deadline {
                 look_around(handle, count);
+                let is_on_clock = u32::from(matches!(turn, Turn::Read));
+                handle.model.paused_loops += is_on_clock;
                 handle.step_aside();
+                handle.model.paused_loops -= is_on_clock;
             } else {
                 handle.offer_switch();
             }
