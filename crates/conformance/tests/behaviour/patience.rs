@@ -70,3 +70,24 @@ fn stuck() {
     let (_stream, answers) = pooled();
     answers.recv().unwrap();
 }
+
+#[synctest::test(outside_patience = "20ms")]
+fn an_answer_from_one_child_leaves_the_request_to_another_open() {
+    use std::process::{Command, Stdio};
+    let mut children = ["0", "0.3"].map(|delay| {
+        let script = format!("read x; sleep {delay}; echo; read y");
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    });
+    for child in &mut children {
+        child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+    for child in &mut children {
+        let (mut output, (sender, answer)) = (child.stdout.take().unwrap(), mpsc::channel());
+        thread::spawn(move || sender.send(output.read_exact(&mut [0]).is_ok()));
+        assert_eq!(answer.recv_timeout(secs(30)), Ok(true));
+    }
+    for mut child in children {
+        child.wait().unwrap();
+    }
+}

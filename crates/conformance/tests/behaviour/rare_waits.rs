@@ -113,3 +113,21 @@ fn asynchronous_io() {
     assert_eq!((waited, byte), (0, b'x'));
     assert!(elapsed() < HOUR);
 }
+
+#[test]
+fn a_priority_lock_with_a_waiter_outside_is_refused() {
+    let mut command = fixture::command("rare_waits::unlocks_for_a_waiter_outside");
+    Run::of(&mut command).failed().says(&["FUTEX_UNLOCK_PI"]);
+}
+
+#[synctest::test]
+#[ignore = "fixture"]
+fn unlocks_for_a_waiter_outside() {
+    // SAFETY: the word outlives the call. It is as the kernel leaves it when a waiter blocks.
+    let unlock = || unsafe {
+        let mut word = libc::gettid() as u32 | libc::FUTEX_WAITERS;
+        libc::syscall(libc::SYS_futex, &raw mut word, libc::FUTEX_UNLOCK_PI, 0, 0, 0, 0)
+    };
+    assert_eq!(unlock(), 0);
+    thread::spawn(unlock).join().unwrap();
+}

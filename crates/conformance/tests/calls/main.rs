@@ -33,6 +33,7 @@ mod signal_waits;
 mod signals;
 mod streams;
 mod tcp;
+mod terminals;
 mod threads;
 mod timers;
 mod tools;
@@ -59,6 +60,7 @@ const FAMILIES: &[&[compare::Case]] = &[
     signals::CASES,
     streams::CASES,
     tcp::CASES,
+    terminals::CASES,
     threads::CASES,
     timers::CASES,
 ];

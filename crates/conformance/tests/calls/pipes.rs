@@ -12,6 +12,7 @@ cases!(
     vectors,
     small_writes_stay_whole,
     splicing,
+    splicing_from_tcp_ignores_the_flag,
     fifos
 );
 
@@ -92,6 +93,13 @@ unsafe fn splicing() {
     call!(get(outlet, 100), fcntl(sink, F_SETPIPE_SZ, 4096), put(sink, 4096));
     woken!(pass(0), get(outlet, 4096));
     woken!(vmsplice(sink, &part(10), 1, 0), get(outlet, 4096));
+}
+
+unsafe fn splicing_from_tcp_ignores_the_flag() {
+    let ((near, far), (_outlet, sink)) = (tcp_pair(), new_pipe());
+    let pass = || splice(near, null_mut(), sink, null_mut(), 9, SPLICE_F_NONBLOCK);
+    woken!(pass(), put(far, 1));
+    call!(fcntl(sink, F_SETPIPE_SZ, 4096), pass());
 }
 
 unsafe fn fifos() {

@@ -4,6 +4,7 @@ use crate::handlers::*;
 use crate::tools::*;
 
 cases!(
+    a_child_arms_a_timerfd,
     alarms,
     interval_timer,
     posix_timer,
@@ -125,4 +126,14 @@ unsafe fn cpu_timer() {
         turns = std::hint::black_box(turns + 1);
     }
     expires!(poll(null_mut(), 0, BRIEF_MS));
+}
+
+unsafe fn a_child_arms_a_timerfd() {
+    let (fd, count) = (timerfd_create(CLOCK_MONOTONIC, 0), new::<u64>());
+    // The first expires while the child lives, and the second is meant to outlast it.
+    for span in [Duration::from_nanos(1), ms(300)] {
+        see!(status_of(forked(|| timerfd_settime(fd, 0, &setting(span, ms(0)), null_mut()))));
+        call!(poll(&mut pollfd { fd, events: POLLIN, revents: 0 }, 1, 60_000));
+        call!(read(fd, count.cast(), 8), *count);
+    }
 }

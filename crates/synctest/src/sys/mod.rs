@@ -24,6 +24,7 @@ pub mod settings;
 pub mod signals;
 pub mod stack;
 pub mod tasks;
+pub mod terminals;
 pub mod timers;
 pub mod tls;
 pub mod traps;

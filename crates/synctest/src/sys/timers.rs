@@ -51,6 +51,14 @@ pub fn descriptor_setting(fd: i32) -> Option<Setting> {
     (unsafe { raw!(SYS_timerfd_gettime, fd, &raw mut setting) } == 0).then_some(setting)
 }
 
+/// Reads a timerfd without waiting.
+pub fn take_descriptor_count(fd: i32) -> u64 {
+    let mut count = 0_u64;
+    // SAFETY: the count is as long as stated.
+    super::io::without_blocking(fd, || unsafe { raw!(SYS_read, fd, &raw mut count, 8) });
+    count
+}
+
 /// The clock of a timerfd, from proc_pid_fdinfo(5).
 pub fn descriptor_clock(fd: i32) -> Option<libc::clockid_t> {
     let mut buffer = [0; 256];

@@ -8,6 +8,7 @@ use crate::engine::Handle;
 use crate::engine::running::{requeue_on, wait_on};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Scale, Stamp, Turn};
+use crate::report::Cause;
 use crate::sys::arch::Args;
 use libc::{EAGAIN, EINVAL, FUTEX_CMP_REQUEUE, FUTEX_REQUEUE};
 use std::sync::atomic::Ordering::SeqCst;
@@ -32,10 +33,7 @@ pub unsafe fn dispatch(handle: &mut Handle, futex: Futex, args: &Args) -> Reply 
         (libc::FUTEX_LOCK_PI, _) => lock(handle, futex, timeout, Scale::Calendar),
         (libc::FUTEX_LOCK_PI2, _) => lock(handle, futex, timeout, scale(operation)),
         (libc::FUTEX_TRYLOCK_PI, _) => try_lock(handle, futex),
-        (libc::FUTEX_UNLOCK_PI, _) => {
-            let own = handle.threads().own_thread_id() as u32;
-            futex.word().compare_exchange(own, 0, SeqCst, SeqCst).map(|_| 0).map_err(|_| Forward)
-        }
+        (libc::FUTEX_UNLOCK_PI, _) => unlock(handle, futex, call),
         _ => Err(Forward),
     }
 }
@@ -93,6 +91,21 @@ fn take(futex: Futex, own: u32) -> Reply {
         Err(word) if word & libc::FUTEX_TID_MASK == own => Err(Failed(libc::EDEADLK)),
         Err(_) => Err(Failed(EAGAIN)),
     }
+}
+
+/// Only the kernel can hand the lock to a waiter outside the bubble, and it does so only for the kernel
+/// thread that the word names. That is the carrier if the root has the lock.
+fn unlock(handle: &mut Handle, futex: Futex, call: Call) -> Reply {
+    let own = handle.threads().own_thread_id() as u32;
+    let Err(word) = futex.word().compare_exchange(own, 0, SeqCst, SeqCst) else { return Ok(0) };
+    if word & libc::FUTEX_TID_MASK != own {
+        return Err(Failed(libc::EPERM));
+    }
+    let reply = call.make();
+    if reply == Err(Failed(libc::EPERM)) {
+        handle.fail(Cause::NotAlone(handle.model().number(), "FUTEX_UNLOCK_PI"));
+    }
+    reply
 }
 
 fn try_lock(handle: &mut Handle, futex: Futex) -> Reply {

@@ -14,6 +14,7 @@ mod pipes;
 pub mod polling;
 mod sockets;
 mod splice;
+mod terminals;
 pub mod transfer;
 mod waiting;
 

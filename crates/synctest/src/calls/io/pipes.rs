@@ -1,6 +1,7 @@
-//! Reading and writing pipes and terminals: pipe(7).
+//! Reading and writing pipes, and writing terminals: pipe(7).
 
 use super::args::Buffers;
+use super::terminals;
 use super::transfer::move_data;
 use super::waiting::{WOULD_BLOCK, Waiting};
 use crate::calls::Reply;
@@ -39,7 +40,10 @@ fn attempt(
     direction: Direction,
     buffers: Buffers,
 ) -> Reply {
-    // Pipes have the flag since Linux 6.4. FIFOs and terminals lack it.
+    if handle.descriptors().is_terminal(id) {
+        return terminals::attempt(fd, direction, buffers);
+    }
+    // Pipes have the flag since Linux 6.4. FIFOs may lack it.
     match buffers.transfer_at_once(direction, fd) {
         Err(Failed(libc::EOPNOTSUPP | libc::ENOSYS)) => {}
         reply => return reply,

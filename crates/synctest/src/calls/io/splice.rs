@@ -7,7 +7,7 @@ use crate::calls::Reply;
 use crate::calls::Stop::{Failed, Forward};
 use crate::engine::Handle;
 use crate::engine::io::Direction;
-use crate::sys::{io, kernel};
+use crate::sys::{io, kernel, terminals};
 
 /// A blocking `sendfile` to a socket sends all that it was asked to. `call` takes both descriptors and
 /// how much has been sent.
@@ -55,7 +55,11 @@ pub fn splice(
     if handle.descriptors().is_file(source) && handle.descriptors().is_file(sink) {
         return files::change(handle, to);
     }
-    let mut reading = Waiting::to_move(handle, Direction::In, (source, from), is_impatient);
+    // TCP ignores `SPLICE_F_NONBLOCK`, but the kernel first looks for room in the pipe.
+    let skips_source = is_impatient
+        && !(handle.descriptors().is_tcp(source)
+            && kernel::poll_one(to, libc::POLLOUT, 0) == libc::POLLOUT);
+    let mut reading = Waiting::to_move(handle, Direction::In, (source, from), skips_source);
     let mut writing = Waiting::to_move(handle, Direction::Out, (sink, to), is_impatient);
     let has_data = |handle: &mut Handle, fd| {
         let is_ready = kernel::poll_one(fd, libc::POLLIN, 0) != 0
@@ -70,7 +74,9 @@ pub fn splice(
         };
         // Either descriptor may have been closed during that wait.
         let [from, to] = [source, sink].map(|id| handle.descriptors().real(id));
-        let reply = io::without_blocking(to, || call(from, to));
+        let call = |from| io::without_blocking(to, || call(from, to));
+        let is_terminal = handle.descriptors().is_terminal(source);
+        let reply = if is_terminal { terminals::without_blocking(from, call) } else { call(from) };
         account(handle, source, Direction::In, &reply);
         reply
     };

@@ -2,7 +2,7 @@
 
 use super::args::{Buffers, Message};
 use super::waiting::{Waiting, after_io, until_ready, using};
-use super::{files, messages, pipes};
+use super::{files, messages, pipes, terminals};
 use crate::calls::Stop::{Failed, Forward};
 use crate::calls::{Reply, entropy};
 use crate::engine::Handle;
@@ -82,6 +82,9 @@ fn by_route(
         if matches!(route, Route::Pipe) {
             return pipes::transfer(handle, id, &mut waiting, buffers);
         }
+        if matches!(route, Route::Terminal) {
+            return terminals::read(handle, (id, fd), &mut waiting, buffers);
+        }
         let attempt = |_: &mut Handle, fd| without_blocking(fd, || buffers.transfer(direction, fd));
         match (move_data(handle, id, &mut waiting, attempt), route) {
             (Ok(_), Route::Timer(alarm)) => give_expiries(handle, alarm, buffers),
@@ -98,7 +101,11 @@ fn by_route(
 
 /// Finishes a read of a timerfd, by putting the virtual count in place of the kernel's.
 fn give_expiries(handle: &mut Handle, alarm: u32, buffers: Buffers) -> Reply {
-    let count = handle.alarms().take_expiries(alarm).ok_or(Failed(libc::ECANCELED))?.to_ne_bytes();
+    let count = match handle.alarms().take_expiries(alarm).ok_or(Failed(libc::ECANCELED))? {
+        // Another process has armed the timer, so the kernel's count is the true one.
+        0 => return Ok(size_of::<u64>()),
+        count => count.to_ne_bytes(),
+    };
     let mut done = 0;
     while let Some(piece) = buffers.rest(done, count.len() - done) {
         piece.fill(|bytes| bytes.copy_from_slice(&count[done..done + bytes.len()]));

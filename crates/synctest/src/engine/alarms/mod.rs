@@ -5,6 +5,7 @@
 
 mod alarm;
 mod ringing;
+mod sharing;
 
 pub use alarm::{Base, Bell, Callback, Notification};
 
@@ -34,7 +35,7 @@ impl Alarms {
     /// Whether there may be something to do although the model has no alarm due.
     #[inline(always)]
     pub(super) fn needs_watching(&self, descriptors: &Descriptors) -> bool {
-        self.has_cpu_alarms || descriptors.has_orphaned_alarms()
+        self.has_cpu_alarms || descriptors.has_timer_changes()
     }
 
     #[inline(always)]
@@ -134,6 +135,9 @@ impl AlarmsPart<'_> {
     }
 
     pub fn setting(&mut self, id: AlarmId) -> Setting {
+        if let Some(setting) = self.real_setting(id) {
+            return setting;
+        }
         let mut alarm = self.state.all[id];
         let now = self.now(alarm.base);
         alarm.catch_up(now);
@@ -179,6 +183,7 @@ impl AlarmsPart<'_> {
 
     /// What a read of a timerfd gives, or `None` if a step of the calendar has cancelled it.
     pub fn take_expiries(&mut self, id: AlarmId) -> Option<u64> {
+        self.yield_to_real_setting(id);
         let alarm = &mut self.state.all[id];
         alarm.catch_up(self.model.now());
         let count = std::mem::take(&mut alarm.expiries);
@@ -238,7 +243,7 @@ impl AlarmsPart<'_> {
 
     /// Lets timerfds that outlive the bubble run on in real time.
     pub(super) fn hand_back(&mut self) {
-        self.drop_orphans();
+        self.follow_descriptors();
         for &id in self.state.all.indices().iter() {
             let Alarm { bell, expiries, .. } = self.state.all[id];
             let Bell::Descriptor(endpoint) = bell else { continue };

@@ -2,6 +2,7 @@
 
 use super::alarm::{Alarm, Base, Bell, Notification};
 use super::{AlarmId, AlarmsPart, NOTIFIER};
+use crate::engine::io::TimerChange;
 use crate::event::Waker;
 use crate::model::{Id, Key};
 use crate::sys::kernel::signal_info;
@@ -11,7 +12,7 @@ impl AlarmsPart<'_> {
     /// Rings every alarm that is due.
     #[cold]
     pub(in crate::engine) fn collect(&mut self) {
-        self.drop_orphans();
+        self.follow_descriptors();
         while !self.model.due_alarms.is_empty() {
             let id = self.model.due_alarms.remove(0);
             self.ring(id);
@@ -34,14 +35,20 @@ impl AlarmsPart<'_> {
         self.state.has_cpu_alarms
     }
 
-    /// Removes the alarms of timerfds that have been closed.
-    pub(super) fn drop_orphans(&mut self) {
-        while let Some(id) = self.descriptors.take_orphaned_alarm() {
-            self.remove(id);
+    /// Removes the alarms of timerfds that have been closed, and takes back those that children had.
+    pub(super) fn follow_descriptors(&mut self) {
+        while let Some(change) = self.descriptors.take_timer_change() {
+            match change {
+                TimerChange::Closed(id) => self.remove(id),
+                TimerChange::Unshared(id) => self.take_back(id),
+            }
         }
     }
 
     pub(super) fn ring(&mut self, id: AlarmId) {
+        if self.yield_to_real_setting(id) {
+            return;
+        }
         let now = self.now(self.state.all[id].base);
         self.state.all[id].catch_up(now);
         match self.state.all[id].bell {

@@ -22,6 +22,14 @@ pub const READABLE: u32 = (libc::EPOLLIN | libc::EPOLLPRI | libc::EPOLLRDHUP) as
 pub const WRITABLE: u32 = libc::EPOLLOUT as u32 | TROUBLE;
 pub const TROUBLE: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
 
+/// What has happened to the timerfd of an alarm.
+#[derive(Clone, Copy)]
+pub enum TimerChange {
+    Closed(u32),
+    /// The children that could set it have gone.
+    Unshared(u32),
+}
+
 pub(super) struct Endpoint {
     pub kind: Kind,
     /// One of its descriptors.
@@ -68,12 +76,12 @@ pub struct Descriptors {
     pub(super) outside: List<EndpointId>,
     /// Each descriptor of an epoll instance, with its count of changes from outside.
     pub(super) epolls: List<(i32, u32)>,
-    /// Whether a child may have changed one of those since its members were last read.
-    pub(super) has_shared_epolls: bool,
+    /// Whether a child may have changed one of those, or a timerfd, since they were last read.
+    pub(super) has_shared_state: bool,
     /// The message queues that the bubble has made.
     pub(super) queues: List<Inode>,
-    /// The alarms of timerfds that have been closed.
-    orphaned_alarms: List<u32>,
+    /// What the alarms have yet to learn about their timerfds.
+    timer_changes: List<TimerChange>,
     /// The bubble's own descriptors, which the program cannot close.
     hidden: List<i32>,
     /// Counts the times that another process may have got copies of the open descriptors.
@@ -196,13 +204,35 @@ impl Descriptors {
     }
 
     #[inline(always)]
-    pub fn has_orphaned_alarms(&self) -> bool {
-        !self.orphaned_alarms.is_empty()
+    pub fn has_timer_changes(&self) -> bool {
+        !self.timer_changes.is_empty()
     }
 
-    /// The alarm of a timerfd that has been closed.
-    pub fn take_orphaned_alarm(&mut self) -> Option<u32> {
-        self.orphaned_alarms.pop()
+    pub fn take_timer_change(&mut self) -> Option<TimerChange> {
+        self.timer_changes.pop()
+    }
+
+    /// Called once no child lives. Returns whether the alarms have a timerfd to look at.
+    pub(super) fn take_back_timers(&mut self) -> bool {
+        for (_, endpoint) in self.endpoints.iter().filter(|(_, endpoint)| !endpoint.is_outside) {
+            if let Kind::Timer(alarm) = endpoint.kind {
+                self.timer_changes.push(TimerChange::Unshared(alarm));
+            }
+        }
+        self.has_timer_changes()
+    }
+
+    /// Whether another process may ever have had a copy of the endpoint.
+    pub fn was_shared(&self, id: EndpointId) -> bool {
+        self.endpoints[id].sharings != self.sharings
+    }
+
+    /// For a pipe that the bubble has made, a number for the child that it started next. A program
+    /// makes a child's pipes just before it starts that child.
+    pub(super) fn child_of(&self, id: EndpointId) -> Option<u32> {
+        let endpoint = &self.endpoints[id];
+        (matches!(endpoint.kind, Kind::Pipe(None)) && endpoint.found_as.is_none())
+            .then_some(endpoint.sharings)
     }
 
     pub(super) fn pair(&mut self, one: EndpointId, other: EndpointId) {
@@ -255,7 +285,8 @@ impl Descriptors {
     /// From now on, another process may keep open what the bubble closes, and write to it.
     pub fn share_with_strangers(&mut self) {
         self.expect_unseen_writes();
-        self.has_shared_epolls = !self.epolls.is_empty();
+        self.has_shared_state = !self.epolls.is_empty()
+            || self.endpoints.iter().any(|(_, endpoint)| matches!(endpoint.kind, Kind::Timer(_)));
         (self.sharings, self.may_have_sharers) = (self.sharings + 1, true);
     }
 
@@ -273,7 +304,7 @@ impl Descriptors {
         self.traffic.forget(id);
         match kind {
             Kind::Socket(_) => self.remove_socket(id),
-            Kind::Timer(alarm) => self.orphaned_alarms.push(alarm),
+            Kind::Timer(alarm) => self.timer_changes.push(TimerChange::Closed(alarm)),
             Kind::Epoll => self.remove_epoll(id),
             Kind::Ring | Kind::Other => self.kernel_io.remove_ring(id),
             _ => {}

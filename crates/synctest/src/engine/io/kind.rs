@@ -49,6 +49,8 @@ pub enum Route {
     Socket,
     /// Other processes may share the open file, so its flags must stay as they are.
     Pipe,
+    /// A read that waits as the settings of the terminal say.
+    Terminal,
     /// By the real call, with the descriptor non-blocking for that moment.
     Impatient,
     /// As `Impatient`. It carries wake-ups and no data.
@@ -64,6 +66,7 @@ impl Kind {
             (Self::Socket(_), _) => Route::Socket,
             (Self::File(Some(inode)), Direction::Out) => Route::File(*inode),
             (Self::Entropy, Direction::In) => Route::Entropy,
+            (Self::Terminal, Direction::In) => Route::Terminal,
             (Self::Pipe(_) | Self::Terminal, _) => Route::Pipe,
             (Self::EventFd(_), _) => Route::Counter,
             (Self::Timer(alarm), Direction::In) => Route::Timer(*alarm),

@@ -19,9 +19,10 @@ mod sockets;
 mod traffic;
 mod transfers;
 
-pub use descriptors::{Descriptors, EndpointId, READABLE, TROUBLE, WRITABLE};
+pub use descriptors::{Descriptors, EndpointId, READABLE, TROUBLE, TimerChange, WRITABLE};
 pub use files::{Files, Inode, Timestamp};
 pub use kind::{Direction, Kind, Protocol, Route, Socket};
 pub use locks::LockKind;
 pub use numbers::{note_close, note_epoll_change, protect};
+pub use outside::ANSWER_TIME;
 pub use skipped::Behind;

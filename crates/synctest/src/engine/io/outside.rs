@@ -6,18 +6,31 @@ use super::files::Inode;
 use super::kind::Kind;
 use crate::event::Hold;
 use crate::heap::List;
+use crate::model::SECOND;
 use crate::sys::kernel;
 use crate::sys::net::Address;
 
 /// The kernel's limit on epoll instances inside each other.
 const DEEPEST_EPOLL: u32 = 5;
 
+/// The real time that the outside gets to answer a request, whatever the patience.
+pub const ANSWER_TIME: u64 = 10 * SECOND;
+
+/// A request on a pipe or the like. It outlives its endpoint, since the answer may come on another.
+#[derive(Clone, Copy)]
+struct Request {
+    endpoint: EndpointId,
+    /// See [`Descriptors::child_of`].
+    child: Option<u32>,
+    at: u64,
+}
+
 /// Times are real.
 #[derive(Default)]
 pub(super) struct Contact {
     last: u64,
-    /// The last request on a pipe or the like, whose answer comes on another descriptor.
-    asked_at: Option<u64>,
+    /// The last request on each pipe or the like, if it has had no answer. The oldest is first.
+    requests: List<Request>,
     /// The outside FIFOs and queues that the bubble has sent to. The reader may answer on one of the
     /// bubble's own, which it can open by name.
     names: List<Inode>,
@@ -27,6 +40,23 @@ impl Contact {
     pub fn renew(&mut self) -> u64 {
         self.last = kernel::real_now();
         self.last
+    }
+
+    fn add_request(&mut self, new: Request) {
+        self.requests.retain(|old| {
+            (old.endpoint, old.child) != (new.endpoint, new.child) && new.at - old.at < ANSWER_TIME
+        });
+        self.requests.push(new);
+    }
+
+    /// An answer ends one request: the endpoint's own, or else the oldest to the same child.
+    fn end_request(&mut self, endpoint: EndpointId, child: Option<u32>) {
+        let own =
+            self.requests.iter().position(|one| (one.endpoint, one.child) == (endpoint, child));
+        if let Some(index) = own.or_else(|| self.requests.iter().position(|one| one.child == child))
+        {
+            self.requests.remove(index as u32);
+        }
     }
 
     /// That FIFO has turned out to have both ends in the bubble.
@@ -59,11 +89,11 @@ impl Descriptors {
 
     /// The bubble has sent something to the outside on this endpoint, or has started to connect it.
     pub(super) fn note_request(&mut self, id: EndpointId, skipped: u64) {
+        let (child, at) = (self.child_of(id), self.contact.renew());
         let endpoint = &mut self.endpoints[id];
-        let now = Some(self.contact.renew());
         match endpoint.kind {
-            Kind::Socket(_) => (endpoint.asked_at, endpoint.has_only_dialled) = (now, false),
-            _ => self.contact.asked_at = now,
+            Kind::Socket(_) => (endpoint.asked_at, endpoint.has_only_dialled) = (Some(at), false),
+            _ => self.contact.add_request(Request { endpoint: id, child, at }),
         }
         endpoint.expected_since.get_or_insert(skipped);
         if let Some(name) = endpoint.kind.name().filter(|name| !self.contact.names.contains(name)) {
@@ -77,7 +107,7 @@ impl Descriptors {
         self.contact.renew();
         (endpoint.asked_at, endpoint.expected_since) = (None, None);
         if !matches!(endpoint.kind, Kind::Socket(_)) {
-            self.contact.asked_at = None;
+            self.contact.end_request(id, self.child_of(id));
         }
     }
 
@@ -88,7 +118,7 @@ impl Descriptors {
             let is_connected = || kernel::poll_one(endpoint.fd, libc::POLLOUT, 0) != 0;
             endpoint.asked_at.filter(|_| !(endpoint.has_only_dialled && is_connected()))
         });
-        on_sockets.chain(self.contact.asked_at).max()
+        on_sockets.chain(self.contact.requests.iter().map(|request| request.at)).max()
     }
 
     /// When, in real time, the outside was last heard from or spoken to. Zero means never.
@@ -138,7 +168,7 @@ impl Descriptors {
     pub fn has_outside(&self) -> bool {
         self.is_used
             && (!self.outside.is_empty()
-                || self.has_shared_epolls
+                || self.has_shared_state
                 || !self.kernel_io.is_empty()
                 || !self.contact.names.is_empty()
                 || matches!(self.skipped.polled, Some(_)))
@@ -148,8 +178,9 @@ impl Descriptors {
     /// asked only while no child holds the clock.
     #[cold]
     pub fn hold(&mut self, is_stale: &mut bool) -> Option<Hold> {
-        if std::mem::take(&mut self.has_shared_epolls) {
+        if std::mem::take(&mut self.has_shared_state) {
             self.learn_members();
+            *is_stale |= self.take_back_timers();
         }
         let hold_of = |all: &Self, id| Some(all.endpoints[id].kind.hold(all.endpoints[id].fd));
         for index in (0..self.outside.len()).rev() {

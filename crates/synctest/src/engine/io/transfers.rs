@@ -1,7 +1,7 @@
 //! What a call that moves data needs to know, and what it leaves to be done.
 
 use super::descriptors::{Descriptors, EndpointId};
-use super::kind::{Direction, Kind, Route};
+use super::kind::{Direction, Kind, Protocol, Route};
 use crate::engine::Part;
 use crate::sys::kernel;
 
@@ -23,6 +23,14 @@ impl Descriptors {
 
     pub fn is_fifo(&self, id: EndpointId) -> bool {
         matches!(self.endpoints[id].kind, Kind::Pipe(Some(_)))
+    }
+
+    pub fn is_terminal(&self, id: EndpointId) -> bool {
+        matches!(self.endpoints[id].kind, Kind::Terminal)
+    }
+
+    pub fn is_tcp(&self, id: EndpointId) -> bool {
+        matches!(self.endpoints[id].kind, Kind::Socket(socket) if socket.protocol == Protocol::Tcp)
     }
 
     pub fn is_blocking(&self, id: EndpointId) -> bool {

@@ -2,11 +2,10 @@
 
 use crate::config::Config;
 use crate::event::Hold;
-use crate::model::{NEVER, SECOND, nanoseconds};
+use crate::model::{NEVER, nanoseconds};
 use crate::sys::kernel;
 
-/// The real time that the outside gets to answer a request, whatever the patience.
-pub const ANSWER_TIME: u64 = 10 * SECOND;
+pub use crate::engine::io::ANSWER_TIME;
 
 /// Times are real.
 #[derive(Default)]
