@@ -121,6 +121,20 @@ fn orphans_are_kept_from_the_program_and_reaped() {
 }
 
 #[synctest::test]
+fn a_killed_daemon_goes_while_the_program_polls_without_sleeping() {
+    // SAFETY: `kill` takes no pointers.
+    let send = |daemon, signal| unsafe { libc::kill(daemon, signal) == 0 };
+    let is_listed = |daemon| Path::new(&format!("/proc/{daemon}")).exists();
+    for exists in [&(|daemon| send(daemon, 0)) as &dyn Fn(i32) -> bool, &is_listed] {
+        let said = Command::new("sh").args(["-c", "sleep 600 >&- 2>&- & echo $!"]).output();
+        let daemon = String::from_utf8(said.unwrap().stdout).unwrap().trim().parse().unwrap();
+        assert!(send(daemon, libc::SIGKILL));
+        while exists(daemon) {}
+    }
+    assert_eq!(zombies(), 0);
+}
+
+#[synctest::test]
 fn a_program_that_asks_for_orphans_gets_them() {
     shell("true");
     let mut flag = 1;
@@ -163,4 +177,17 @@ fn a_child_from_before_the_bubble() {
     synctest::run(|| sleep(secs(100)));
     assert!(folder.path().join("ready").exists());
     child.wait().unwrap();
+}
+
+#[test]
+fn a_daemon_that_outlives_its_bubble_goes_once_it_is_killed() {
+    let mut command = Command::new("sh");
+    command.args(["-c", "sleep 600 >&- 2>&- & echo $!"]);
+    let said = thread::spawn(move || synctest::run(|| command.output())).join().unwrap();
+    let daemon = String::from_utf8(said.unwrap().stdout).unwrap().trim().parse().unwrap();
+    // SAFETY: `kill` takes no pointers.
+    unsafe {
+        assert_eq!(libc::kill(daemon, libc::SIGKILL), 0);
+        while libc::kill(daemon, 0) == 0 {}
+    }
 }

@@ -19,6 +19,7 @@ cases!(
     children_inherit_the_threads_mask,
     ignored_children,
     orphans,
+    waiting_for_an_orphan_by_id,
     spawning_for_a_descriptor,
 );
 
@@ -151,6 +152,18 @@ unsafe fn orphans() {
     close(release);
     call!(waitid(P_ALL, 0, info, WEXITED | WNOHANG), (*info).si_pid());
     woken!(wait(null_mut()) == child, close(other_release));
+}
+
+unsafe fn waiting_for_an_orphan_by_id() {
+    let ((input, release), (report, output)) = (new_pipe(), new_pipe());
+    let (orphan, info) = (new::<pid_t>(), new::<siginfo_t>());
+    status_of(forked(|| {
+        *orphan = forked(|| close(release) + get(input, 1) as c_int);
+        write(output, orphan.cast(), 4) as c_int
+    }));
+    call!(read(report, orphan.cast(), 4), waitpid(*orphan, null_mut(), WNOHANG));
+    call!(waitpid(*orphan, null_mut(), 0), waitid(P_PID, *orphan as id_t, info, WEXITED));
+    close(release);
 }
 
 unsafe fn spawning_for_a_descriptor() {

@@ -113,7 +113,7 @@ impl WaitCall {
     /// anything to report.
     pub fn attempt(&self) -> Option<Reply> {
         let which = match self.which() {
-            Some(which @ (Which::Any | Which::Group(_))) if orphans::may_exist() => which,
+            Some(which) if orphans::may_exist() => which,
             _ => return self.make(None),
         };
         loop {

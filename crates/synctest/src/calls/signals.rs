@@ -5,8 +5,8 @@ use super::Stop::{self, Failed, Forward, Restart};
 use super::args::{Call, In, Out, decode};
 use super::io::descriptors;
 use super::waiting::is_valid;
-use crate::engine::Handle;
 use crate::engine::io::Kind;
+use crate::engine::{Handle, orphans};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Id, Key, NEVER, Stamp, Turn};
 use crate::sys::actions::{self, Action, KernelAction, LAST_SIGNAL};
@@ -219,6 +219,8 @@ fn details_of(signal: i32, code: i32, given: In<siginfo_t>) -> siginfo_t {
 
 /// The kernel sends a signal to a receiver outside, which may answer.
 fn send_outside(handle: &mut Handle) -> Reply {
+    // A daemon that has exited must be gone for a program that asks after it.
+    orphans::reap_exited();
     handle.outside().note_contact();
     Err(Forward)
 }

@@ -46,6 +46,6 @@ pub use life::gate::{
 };
 pub use life::process::{
     IDENTIFY, after_starting, before_starting, identity, in_forked_child, is_first_copy, prepare,
-    starting_others, without_traps,
+    replacing_program, starting_others, without_traps,
 };
 pub use part::Part;

@@ -13,7 +13,7 @@
 use crate::heap::List;
 use crate::sys::actions::bit;
 use crate::sys::children::{self, Change, Which};
-use crate::sys::{arch, kernel, tls};
+use crate::sys::{arch, kernel, signals, tls};
 use libc::{__WALL, WCONTINUED, WEXITED, WSTOPPED};
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -53,6 +53,8 @@ pub(super) struct Table {
     reaped: Recent,
     /// The children whose exit was signalled to the kernel thread that started them.
     signalled: Recent,
+    /// A change that a wait reported while `SIGCHLD` was pending. That signal stands for it too.
+    merged: Option<Change>,
 }
 
 struct Shared(UnsafeCell<Table>);
@@ -106,6 +108,7 @@ impl Table {
             orphans: List::new(),
             reaped: Recent([0; _]),
             signalled: Recent([0; _]),
+            merged: None,
         }
     }
 
@@ -221,6 +224,9 @@ impl Table {
 
     /// [`children::peek`], as if there were no orphans.
     fn peek(&mut self, which: Which, options: i32) -> Result<Option<Change>, i32> {
+        if matches!(which, Which::Process(id) if self.is_hidden(id) && self.orphans.contains(&id)) {
+            return Err(libc::ECHILD);
+        }
         while let Some(change) = children::peek(which, options)? {
             if !self.is_hidden(change.child()) {
                 return Ok(Some(change));
@@ -276,9 +282,31 @@ pub fn has_process_live_children() -> bool {
             }))
 }
 
-/// The child that a wait for several would report next, with `waitid`'s options and errors.
+/// Reaps the orphans that have exited, as `init` would have.
+pub fn reap_exited() {
+    if may_exist() && children::has_zombie() {
+        with_table(|table| table.update());
+    }
+}
+
+/// The child that a wait would report next, with `waitid`'s options and errors.
 pub fn next_to_report(which: Which, options: i32) -> Result<Option<i32>, i32> {
-    with_table(|table| Ok(table.peek(which, options)?.map(|change| change.child())))
+    with_table(|table| {
+        let change = table.peek(which, options)?;
+        if change.is_some() && is_signal_pending() {
+            table.merged = change;
+        }
+        Ok(change.map(|change| change.child()))
+    })
+}
+
+fn is_signal_pending() -> bool {
+    signals::pending() & bit(libc::SIGCHLD) != 0
+}
+
+/// Called when a `signalfd` may have read a `SIGCHLD`, which [`screen_signal`] does not see.
+pub fn note_signal_read() {
+    with_table(|table| table.merged.take_if(|_| !is_signal_pending()));
 }
 
 /// Returns whether the program is to get this signal. The kernel may have merged the `SIGCHLD` of one
@@ -289,9 +317,10 @@ pub fn screen_signal(info: &mut libc::siginfo_t) -> bool {
     }
     let (thread, is_carrier) = (kernel::thread_id(), tls::bubble() != 0);
     with_table(|table| {
-        let mut change = Change(*info);
+        let (mut change, reported) = (Change(*info), table.merged.take());
         if table.is_hidden(change.child()) {
-            let Ok(Some(merged)) = table.peek(Which::Any, EVERY_CHANGE) else { return false };
+            let merged = reported.or_else(|| table.peek(Which::Any, EVERY_CHANGE).ok().flatten());
+            let Some(merged) = merged else { return false };
             (change, *info) = (merged, merged.0);
         }
         let is_elsewhere = |&(child, by): &(i32, i32)| child == change.child() && by != thread;

@@ -3,7 +3,7 @@
 //! glibc's exec functions call each other past their symbols, so each one is replaced.
 
 use super::replace;
-use crate::engine::without_traps;
+use crate::engine::replacing_program;
 use crate::harness::ambient::{self, program};
 use crate::harness::environment::{self, Strings};
 use crate::sys::kernel;
@@ -20,7 +20,7 @@ unsafe fn exec(
     real: impl FnOnce(Strings) -> i32,
 ) -> isize {
     let attempt = |environment| {
-        without_traps(|| real(environment));
+        replacing_program(|| real(environment));
         kernel::errno()
     };
     // SAFETY: the program passed null or a valid list.

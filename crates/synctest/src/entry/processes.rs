@@ -8,7 +8,7 @@ use crate::engine::{in_forked_child, starting_others, with_engine, without_traps
 use crate::heap;
 use crate::model::ROOT;
 use crate::sys::arch;
-use crate::sys::children::{self, Which};
+use crate::sys::children;
 use crate::sys::kernel::{self, args, zeroed};
 use crate::sys::next::next;
 use libc::{SYS_wait4, SYS_waitid};
@@ -115,10 +115,11 @@ fn open_process(real: impl FnOnce() -> isize) -> isize {
     stream
 }
 
-/// A wait for several children by a thread outside any bubble, which must not see orphans either.
+/// A wait by a thread outside any bubble, which must not see orphans either.
 fn wait_outside(call: WaitCall) -> Reply {
-    let which = call.which().filter(|which| !matches!(which, Which::Process(_)));
-    let Some(which) = which.filter(|_| orphans::may_exist()) else { return Err(Stop::Forward) };
+    let Some(which) = call.which().filter(|_| orphans::may_exist()) else {
+        return Err(Stop::Forward);
+    };
     loop {
         match call.attempt() {
             None if call.options() & libc::WNOHANG == 0 => {}

@@ -41,7 +41,7 @@ unsafe fn for_real(number: i64, args: &Args) -> isize {
             libc::SYS_execve if is_in_bubble() => {
                 return libc::execve(a as _, b as _, c as _) as isize;
             }
-            libc::SYS_execve | libc::SYS_execveat => return crate::engine::without_traps(real),
+            libc::SYS_execve | libc::SYS_execveat => return crate::engine::replacing_program(real),
             libc::SYS_exit_group if is_in_bubble() => libc::_exit(a as i32),
             libc::SYS_exit if is_in_bubble() => crate::engine::exit_thread(0),
             IDENTIFY => return identity() as isize,

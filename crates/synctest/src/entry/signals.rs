@@ -4,7 +4,7 @@ use super::{call, is_in_bubble, replace, system_calls, to_libc, to_pthread};
 use crate::calls::Stop::{self, Failed, Forward};
 use crate::calls::signals::{SET_SIZE, send};
 use crate::calls::{Reply, serve};
-use crate::engine::with_engine;
+use crate::engine::{orphans, with_engine};
 use crate::sys::actions::{self, Action, LAST_SIGNAL, bit};
 use crate::sys::kernel::signal_info;
 use crate::sys::pthread::Pthread;
@@ -156,6 +156,13 @@ replace! {
     fn gsignal(signal) { raise(signal) }
     fn pthread_kill(pthread, signal) { to_pthread!(to_thread(pthread, signal, libc::SI_TKILL, 0), real!()) }
     fn pthread_sigqueue(pthread, signal, value) { to_pthread!(to_thread(pthread, signal, libc::SI_QUEUE, value), real!()) }
+    fn kill(process, signal) {
+        // A bubble may have left orphans behind, which nothing else would reap.
+        if !is_in_bubble() {
+            orphans::reap_exited();
+        }
+        to_libc!(call!(SYS_kill(process, signal)), real!())
+    }
     fn killpg(group, signal) {
         if (group as i32) < 0 { real!() } else { kill(-(group as i32) as usize, signal) }
     }
@@ -197,7 +204,6 @@ replace! {
 }
 
 system_calls! {
-    kill(a, b) => SYS_kill(a, b);
     tgkill(a, b, c) => SYS_tgkill(a, b, c);
     pause() => cancellable SYS_pause();
     sigsuspend | __sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);

@@ -1,46 +1,80 @@
 //! Signals that came while the engine was running, kept until it can route them.
+//!
+//! A handler may have interrupted the private heap, so the queue has a mapping of its own.
 
-use libc::siginfo_t;
+use crate::sys::kernel::{self, raw};
+use libc::{MAP_ANONYMOUS, MAP_PRIVATE, MREMAP_MAYMOVE, PROT_READ, PROT_WRITE, siginfo_t};
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// Only the carrier and its handlers use it.
+const FIRST_SIZE: usize = 64 * size_of::<siginfo_t>();
+
+/// Only the carrier and its handlers use it, with the gate closed.
+#[derive(Default)]
 pub struct Caught {
+    /// The slots from `read` up to `written` are full. Both are zero when none is.
     written: AtomicUsize,
-    read: AtomicUsize,
-    ring: [Cell<MaybeUninit<siginfo_t>>; 64],
+    read: Cell<usize>,
+    /// The mapping's address, and its size in bytes.
+    start: Cell<usize>,
+    size: Cell<usize>,
 }
 
-impl Default for Caught {
-    fn default() -> Self {
-        Self {
-            written: 0.into(),
-            read: 0.into(),
-            ring: [const { Cell::new(MaybeUninit::uninit()) }; _],
-        }
-    }
+/// Runs `action` where no handler can interrupt it.
+fn undisturbed<T>(action: impl FnOnce() -> T) -> T {
+    let mask = kernel::swap_mask(Some(!0));
+    let result = action();
+    kernel::swap_mask(Some(mask));
+    result
 }
 
 impl Caught {
+    /// The signal is lost only if the process is out of memory.
     pub fn push(&self, info: &siginfo_t) {
-        if self.written.load(SeqCst) - self.read.load(SeqCst) < self.ring.len() {
-            self.ring[self.written.fetch_add(1, SeqCst) % self.ring.len()]
-                .set(MaybeUninit::new(*info));
+        undisturbed(|| {
+            let index = self.written.load(SeqCst);
+            if index * size_of::<siginfo_t>() < self.size.get() || self.grow() {
+                // SAFETY: the slot is in the mapping.
+                unsafe { (self.start.get() as *mut siginfo_t).add(index).write(*info) };
+                self.written.store(index + 1, SeqCst);
+            }
+        });
+    }
+
+    /// Returns whether there is now more room.
+    fn grow(&self) -> bool {
+        let (old, new) = (self.size.get(), FIRST_SIZE.max(self.size.get() * 2));
+        let (protection, flags) = (PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+        // SAFETY: the mapping is new or this queue's own, and nothing refers into it.
+        let start = unsafe {
+            match old {
+                0 => raw!(SYS_mmap, 0, new, protection, flags, -1_i32, 0),
+                _ => raw!(SYS_mremap, self.start.get(), old, new, MREMAP_MAYMOVE),
+            }
+        };
+        if start > 0 {
+            self.start.set(start as usize);
+            self.size.set(new);
         }
+        start > 0
     }
 
     pub fn is_empty(&self) -> bool {
-        self.read.load(SeqCst) == self.written.load(SeqCst)
+        self.written.load(SeqCst) == 0
     }
 
     pub fn pop(&self) -> Option<siginfo_t> {
-        (!self.is_empty()).then(|| {
-            // SAFETY: a handler fills its slot before the code that it interrupted goes on.
-            let info =
-                unsafe { self.ring[self.read.load(SeqCst) % self.ring.len()].get().assume_init() };
-            self.read.fetch_add(1, SeqCst);
-            info
+        if self.is_empty() {
+            return None;
+        }
+        undisturbed(|| {
+            let index = self.read.replace(self.read.get() + 1);
+            if index + 1 == self.written.load(SeqCst) {
+                self.read.set(0);
+                self.written.store(0, SeqCst);
+            }
+            // SAFETY: the queue was not empty, and handlers only add to it, so the slot is full.
+            Some(unsafe { (self.start.get() as *const siginfo_t).add(index).read() })
         })
     }
 }

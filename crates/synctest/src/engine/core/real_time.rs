@@ -41,6 +41,7 @@ pub fn pause(engine: &mut Engine, hold: Hold, limit: u64) -> u64 {
     let tick = (engine.account.waited() / 8).clamp(*TICKS.start(), *TICKS.end());
     let began = kernel::real_now();
     engine.carrier.while_waiting(|| engine.world.descriptors.await_any(tick.min(limit)));
+    engine.world.signals.screen_for_readers(&mut engine.model);
     let span = kernel::real_now() - began;
     engine.account.charge_wait(hold, span);
     engine.model.stir();

@@ -165,6 +165,10 @@ impl Surroundings for World {
         }
         if self.descriptors.has_waiters() {
             self.descriptors.collect(model);
+            // This comes second, so that a reader that an orphan has woken finds nothing.
+            if self.signals.has_readers() {
+                self.signals.screen_for_readers(model);
+            }
         }
     }
 

@@ -60,19 +60,34 @@ pub fn prepare() {
     });
 }
 
-/// Runs `start`, which starts or becomes another program, so that the program runs untouched: with
+/// Runs `start`, which starts another program, so that the program runs untouched: with
 /// the calling thread's own signal mask, and with no trap on the counter, which would crash it.
 pub fn without_traps<T>(start: impl FnOnce() -> T) -> T {
+    start_untouched(false, start)
+}
+
+/// As [`without_traps`], for an exec. The new program also gets the thread's pending signals.
+pub fn replacing_program<T>(exec: impl FnOnce() -> T) -> T {
+    start_untouched(true, exec)
+}
+
+fn start_untouched<T>(is_exec: bool, start: impl FnOnce() -> T) -> T {
     let Some(mut handle) = enter() else {
         traps::release_counter();
         return start();
     };
     handle.world.before_child();
+    if is_exec {
+        handle.signals().lend_for_exec();
+    }
     let carriers_mask = kernel::swap_mask(Some(handle.signals().mask()));
     traps::release_counter();
     let result = start();
     let errno = kernel::errno();
     kernel::swap_mask(Some(carriers_mask));
+    if is_exec {
+        handle.signals().end_loan_for_exec();
+    }
     traps::trap_counter();
     leave(handle);
     kernel::set_errno(errno);

@@ -40,6 +40,7 @@ impl Children {
     /// Takes on the children that the root started before the bubble.
     #[cold]
     fn inherit(&mut self) {
+        orphans::reap_exited();
         if self.owns_process {
             with_table(|table| table.watch());
             return self.look_again();
@@ -104,9 +105,7 @@ impl Children {
         loop {
             while let Some(&child) = self.running.last() {
                 if children::is_running(child) {
-                    if children::has_zombie() {
-                        with_table(|table| table.update());
-                    }
+                    orphans::reap_exited();
                     return Some(Hold::Child(child));
                 }
                 self.running.pop();

@@ -3,6 +3,7 @@
 use super::away::{charge, while_away};
 use super::spin;
 use crate::engine::core::{Handle, real_time};
+use crate::engine::orphans;
 use crate::event::{EventKind, Hold};
 use crate::model::{MILLISECOND, Surroundings};
 use crate::sys::arch::Interrupted;
@@ -19,6 +20,7 @@ const MOST_POKES_IN_LIBC: u32 = 32;
 pub fn poked(handle: &mut Handle, interrupted: &mut Interrupted<'_>) {
     let is_in_libc = Objects::get().is_system_code(interrupted.pc());
     charge(handle);
+    hide_orphans(handle);
     if !is_in_libc {
         real_time::notice_if_overdue(handle, Hold::Computation);
     }
@@ -38,10 +40,18 @@ pub fn poked(handle: &mut Handle, interrupted: &mut Interrupted<'_>) {
 /// A poke came while the engine was running, and the current thread is now leaving it.
 pub fn poked_late(handle: &mut Handle) {
     charge(handle);
+    hide_orphans(handle);
     real_time::notice_if_overdue(handle, Hold::Computation);
     if end_slice_if_due(handle) {
         preempt(handle);
     }
+}
+
+/// Clears away the orphans that have exited while a thread was busy, and their signal.
+fn hide_orphans(handle: &mut Handle) {
+    let engine = &mut **handle;
+    orphans::reap_exited();
+    engine.world.signals.screen_for_readers(&mut engine.model);
 }
 
 /// Returns whether the current thread has had its slice, and another can run.

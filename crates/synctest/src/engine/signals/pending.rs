@@ -1,7 +1,7 @@
 //! Signals that have been sent and not yet taken, and which thread each is for.
 
 use super::Signals;
-use crate::engine::Part;
+use crate::engine::{Part, orphans};
 use crate::event::Waker;
 use crate::model::{Id, Model, State};
 use crate::sys::actions::{self, Action, OWN_FAULT, bit};
@@ -34,7 +34,7 @@ impl Signals {
 
     /// Routes a signal that the kernel gave to the carrier.
     pub(super) fn route(&mut self, model: &mut Model, mut info: siginfo_t) {
-        if info.si_errno != ROUTED && !crate::engine::orphans::screen_signal(&mut info) {
+        if info.si_errno != ROUTED && !orphans::screen_signal(&mut info) {
             return;
         }
         let is_own = info.si_errno == ROUTED
@@ -43,6 +43,14 @@ impl Signals {
         info.si_errno = 0;
         let is_alive = model.threads[model.current].state != State::Ended;
         self.post(model, (is_own && is_alive).then_some(model.current), info);
+    }
+
+    /// Routes a `SIGCHLD` that the kernel holds because every thread blocks it, since it may be an
+    /// orphan's. Returns whether there was one.
+    pub(super) fn route_child_signal(&mut self, model: &mut Model) -> bool {
+        let held = self.common_mask & !self.lent_set() & bit(libc::SIGCHLD);
+        let info = if held != 0 && orphans::may_exist() { signals::take(held) } else { None };
+        info.map(|info| self.route(model, info)).is_some()
     }
 
     /// Sends a signal to one thread, or to the first that takes it.
@@ -136,7 +144,8 @@ impl Part<'_, Signals> {
     }
 
     /// The signals that are pending for the current thread because it blocks them.
-    pub fn blocked_and_pending(&self) -> u64 {
+    pub fn blocked_and_pending(&mut self) -> u64 {
+        self.state.route_child_signal(self.model);
         (signals::pending() | self.pending_for(self.model.current)) & self.mask()
     }
 
@@ -157,6 +166,9 @@ impl Part<'_, Signals> {
         self.state.collect(self.model);
         self.state.take_back();
         let own = self.state.take(self.model.current, set);
-        own.map(|pending| pending.info).or_else(|| signals::take(set & !actions::UNBLOCKABLE))
+        own.map(|pending| pending.info).or_else(|| {
+            std::iter::from_fn(|| signals::take(set & !actions::UNBLOCKABLE))
+                .find_map(|mut info| orphans::screen_signal(&mut info).then_some(info))
+        })
     }
 }

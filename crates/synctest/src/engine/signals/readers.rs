@@ -6,7 +6,7 @@
 
 use super::Signals;
 use super::pending::FIRST_REAL_TIME_SIGNAL;
-use crate::engine::Part;
+use crate::engine::{Part, orphans};
 use crate::event::{Wait, Waker};
 use crate::model::{Id, Model};
 use crate::sys::actions::{RESERVED, UNBLOCKABLE, bit};
@@ -26,9 +26,13 @@ impl Signals {
     /// Has the kernel hold the signals that thread `id` could read, and no other thread's.
     #[cold]
     pub(in crate::engine) fn lend(&mut self, id: Id) {
+        self.lend_from(id, self.readable & !self.threads[id].awaited);
+    }
+
+    /// Has the kernel hold the signals in `set` that are pending for thread `id` and that it blocks.
+    fn lend_from(&mut self, id: Id, set: u64) {
         self.take_back();
-        let thread = &self.threads[id];
-        let mut wanted = self.readable & thread.mask & !thread.awaited;
+        let mut wanted = set & self.threads[id].mask;
         while let Some(pending) = self.take(id, wanted) {
             // The kernel would merge a second one with it.
             if pending.info.si_signo < FIRST_REAL_TIME_SIGNAL {
@@ -42,6 +46,19 @@ impl Signals {
             for pending in self.lent.iter() {
                 signals::queue(carrier, &pending.info);
             }
+        }
+    }
+
+    /// Takes an orphan's `SIGCHLD` from the kernel, where a `signalfd` would read it.
+    #[cold]
+    pub(in crate::engine) fn screen_for_readers(&mut self, model: &mut Model) {
+        if self.readable & bit(libc::SIGCHLD) == 0 || !orphans::may_exist() {
+            return;
+        }
+        if self.route_child_signal(model) {
+            self.lend(model.current);
+        } else {
+            orphans::note_signal_read();
         }
     }
 
@@ -98,6 +115,17 @@ impl Signals {
 }
 
 impl Part<'_, Signals> {
+    /// Lends all of the current thread's blocked signals, since they stay pending across an exec.
+    pub(in crate::engine) fn lend_for_exec(&mut self) {
+        self.state.collect(self.model);
+        self.state.lend_from(self.model.current, !RESERVED);
+    }
+
+    /// Undoes that, because the exec has failed.
+    pub(in crate::engine) fn end_loan_for_exec(&mut self) {
+        self.state.lend(self.model.current);
+    }
+
     /// A `signalfd` reads the signals in `set` from now on.
     pub fn note_reader(&mut self, set: u64) {
         self.state.readable |= set & !RESERVED & !UNBLOCKABLE;
