@@ -1,7 +1,7 @@
 //! Getting a signal to its handler, on the thread that it is for.
 
 use super::Signals;
-use super::pending::ROUTED;
+use super::pending::{ROUTED, is_routed};
 use crate::engine::Part;
 use crate::engine::carrier::Carrier;
 use crate::sys::actions::{Action, bit};
@@ -60,7 +60,7 @@ impl Part<'_, Signals> {
     /// now, and otherwise leaves it for its receiver.
     pub fn receive(&mut self, mut info: siginfo_t) -> Option<siginfo_t> {
         let unblocked = bit(info.si_signo) & !self.mask();
-        if info.si_errno == ROUTED && unblocked != 0 {
+        if is_routed(&info) && unblocked != 0 {
             info.si_errno = 0;
             return Some(info);
         }

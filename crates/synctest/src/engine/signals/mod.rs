@@ -16,6 +16,7 @@ use crate::sys::actions::{RESERVED, bit};
 use crate::sys::{kernel, signals, traps};
 use libc::stack_t;
 use pending::Pending;
+pub use pending::is_routed;
 
 #[derive(Clone, Copy)]
 struct ThreadSignals {

@@ -13,6 +13,11 @@ pub(super) const FIRST_REAL_TIME_SIGNAL: i32 = 32;
 /// The `si_errno` of a signal that has found its thread.
 pub(super) const ROUTED: i32 = 0x5379;
 
+/// Whether the engine has raised this signal, for a thread that was leaving it.
+pub fn is_routed(info: &siginfo_t) -> bool {
+    info.si_errno == ROUTED
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Pending {
     /// `None` if it is for the whole process.
@@ -34,10 +39,10 @@ impl Signals {
 
     /// Routes a signal that the kernel gave to the carrier.
     pub(super) fn route(&mut self, model: &mut Model, mut info: siginfo_t) {
-        if info.si_errno != ROUTED && !orphans::screen_signal(&mut info) {
+        if !is_routed(&info) && !orphans::screen_signal(&mut info) {
             return;
         }
-        let is_own = info.si_errno == ROUTED
+        let is_own = is_routed(&info)
             || info.si_code == libc::SI_TKILL
             || OWN_FAULT & bit(info.si_signo) != 0;
         info.si_errno = 0;

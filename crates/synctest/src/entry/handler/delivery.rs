@@ -1,7 +1,7 @@
 //! One of the program's own signals.
 
 use super::take_over::undo_interruption;
-use crate::engine::{Carrier, enter, leave, orphans, with_engine};
+use crate::engine::{Carrier, enter, leave, leave_at_once, orphans, signals};
 use crate::sys::actions::{self, bit};
 use crate::sys::arch::Interrupted;
 use crate::sys::kernel;
@@ -17,7 +17,7 @@ pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_
     let (details, act) = unsafe { (&mut *info, || actions::act(signal, info, context)) };
     // SAFETY: as above.
     let interrupted = || Interrupted(unsafe { &mut *context });
-    let is_fault = actions::is_fault(details);
+    let (is_fault, is_routed) = (actions::is_fault(details), signals::is_routed(details));
     let Some(carrier) = Carrier::current() else {
         return if orphans::screen_signal(details) {
             act()
@@ -41,7 +41,11 @@ pub unsafe fn deliver(signal: i32, info: *mut siginfo_t, context: *mut ucontext_
     leave(handle);
     act();
     let mask = interrupted().mask();
-    if with_engine(|handle| handle.signals().end_handler(mask)).is_none() {
+    if let Some(mut handle) = enter() {
+        handle.signals().end_handler(mask);
+        // The loop that raised this signal raises the next. From here, each would nest in the last.
+        if is_routed { leave_at_once(handle) } else { leave(handle) }
+    } else {
         // The thread has left the bubble, so its mask is the kernel's again.
         kernel::swap_mask(Some(mask));
     }
