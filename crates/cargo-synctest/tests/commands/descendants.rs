@@ -11,7 +11,8 @@ fn a_daemon_holds_the_clock_across_an_exec_and_stays_out_of_sight() {
 
 #[test]
 fn blocked_signals_are_neither_lost_nor_made_up() {
-    let program = compile(&folder(), "blocked_signals.c", &[]);
+    let folder = folder();
+    let program = compile(&folder, "blocked_signals.c", &[]);
     for case in ["orphans", "merged", "flood", "exec"] {
         synctest_run(&[&program, case]).seen().exits(0);
     }
