@@ -116,8 +116,26 @@ fn asynchronous_io() {
 
 #[test]
 fn a_priority_lock_with_a_waiter_outside_is_refused() {
-    let mut command = fixture::command("rare_waits::unlocks_for_a_waiter_outside");
-    Run::of(&mut command).failed().says(&["FUTEX_UNLOCK_PI"]);
+    for name in ["unlocks_for_a_waiter_outside", "unlocks_a_mutex_for_a_waiter_outside"] {
+        let mut command = fixture::command(&format!("rare_waits::{name}"));
+        Run::of(&mut command).failed().says(&["FUTEX_UNLOCK_PI"]);
+    }
+}
+
+#[synctest::test]
+#[ignore = "fixture"]
+fn unlocks_a_mutex_for_a_waiter_outside() {
+    // SAFETY: both objects are initialised before use, and a mutex starts with its futex word.
+    let unlock = || unsafe {
+        let (mut attributes, mut mutex) = (std::mem::zeroed(), libc::PTHREAD_MUTEX_INITIALIZER);
+        libc::pthread_mutexattr_init(&raw mut attributes);
+        libc::pthread_mutexattr_setprotocol(&raw mut attributes, libc::PTHREAD_PRIO_INHERIT);
+        libc::pthread_mutex_init(&raw mut mutex, &raw const attributes);
+        libc::pthread_mutex_lock(&raw mut mutex);
+        *(&raw mut mutex).cast::<u32>() |= libc::FUTEX_WAITERS;
+        libc::pthread_mutex_unlock(&raw mut mutex)
+    };
+    thread::spawn(unlock).join().unwrap();
 }
 
 #[synctest::test]

@@ -104,7 +104,14 @@ replace! {
     fn pthread_mutex_timedlock(mutex, time) { to_pthread!(lock_mutex(mutex, (CLOCK_REALTIME, time)), real!()) }
     fn pthread_mutex_clocklock(mutex, clock, time) { to_pthread!(lock_mutex(mutex, (clock as i32, time)), real!()) }
     fn pthread_mutex_trylock(mutex) { tried(real!()) }
-    fn pthread_mutex_unlock(mutex) { released(mutex, 1, real!()) }
+    fn pthread_mutex_unlock(mutex) {
+        let inherits_priority = Mutex::at(mutex).inherits_priority();
+        let result = real!();
+        if inherits_priority {
+            with_engine(|handle| locks::check_handed_over(handle, mutex));
+        }
+        released(mutex, 1, result)
+    }
 
     fn pthread_rwlock_rdlock(lock) { to_pthread!(lock_rwlock(lock, false, NO_LIMIT), real!()) }
     fn pthread_rwlock_wrlock(lock) { to_pthread!(lock_rwlock(lock, true, NO_LIMIT), real!()) }

@@ -97,6 +97,7 @@ impl Mutex {
     const KIND: usize = 16;
     const TYPE_BITS: i32 = 3;
     const ROBUST: i32 = 16;
+    const INHERITS_PRIORITY: i32 = 32;
     const SHARED: i32 = 128;
 
     #[inline(always)]
@@ -119,6 +120,19 @@ impl Mutex {
     fn kind(self) -> i32 {
         // SAFETY: a mutex has this field.
         unsafe { field(self.0, Self::KIND) }
+    }
+
+    #[inline(always)]
+    pub fn inherits_priority(self) -> bool {
+        // SAFETY: a mutex has this field, which does not change while it is in use.
+        unsafe { *((self.0 + Self::KIND) as *const i32) & Self::INHERITS_PRIORITY != 0 }
+    }
+
+    /// Whether glibc has given up this priority-inheritance mutex, while its word still names that
+    /// thread. A mutex that has been unlocked may have been freed, so this takes only its address.
+    pub fn is_stuck(address: usize, thread_id: i32) -> bool {
+        let field = |offset| kernel::read_word(address + offset).map(|word| word as u32);
+        field(0) == Some(thread_id as u32 | libc::FUTEX_WAITERS) && field(Self::OWNER) == Some(0)
     }
 
     pub fn checks_errors(self) -> bool {

@@ -23,7 +23,11 @@ pub fn wait(
     let has_expired = handle.threads().has_expired(&mut deadline);
     // A signal from outside must find this thread counted as soon as the mutex is free.
     handle.outside().expect_wake(condition.address());
+    let inherits_priority = mutex.inherits_priority();
     from_errno(mutex.unlock())?;
+    if inherits_priority {
+        locks::check_handed_over(handle, mutex.address());
+    }
     wake_on(handle, mutex.address(), !0, 1, |_| 0);
     if has_expired {
         handle.turn(Turn::Poll);

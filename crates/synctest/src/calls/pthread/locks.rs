@@ -9,6 +9,7 @@ use crate::engine::Handle;
 use crate::engine::running::{wait_on, wake_on};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Stamp, Turn};
+use crate::report::Cause;
 use crate::sys::pthread::{Barrier, Mutex, Once, RwLock, Semaphore};
 use libc::{EBUSY, EDEADLK, ETIMEDOUT, clockid_t};
 use std::cell::Cell;
@@ -143,5 +144,14 @@ pub fn await_barrier(handle: &mut Handle, barrier: Barrier) -> Reply {
     match handle.block(&Block::new(Wait::Barrier, key, Deadline::NONE)) {
         Some(Waker::Thread(_)) => Ok(0),
         _ => Err(Restart),
+    }
+}
+
+/// Called after the unlock of a priority-inheritance mutex. The kernel hands one to a waiter outside
+/// only for the kernel thread that its word names, and glibc ignores a refusal.
+#[cold]
+pub fn check_handed_over(handle: &mut Handle, mutex: usize) {
+    if Mutex::is_stuck(mutex, handle.threads().own_thread_id()) {
+        handle.fail(Cause::NotAlone(handle.model().number(), "FUTEX_UNLOCK_PI"));
     }
 }
