@@ -162,8 +162,7 @@ impl WaitCall {
 fn wait(handle: &mut Handle, call: WaitCall) -> Reply {
     let child = if let Some(Which::Process(child)) = call.which() { child } else { 0 };
     if child > 0 {
-        // This is how the bubble learns which child `system` has started.
-        handle.outside().note_child(Some(child));
+        handle.outside().note_awaited_child(child);
     }
     let mut reply = call.attempt();
     if reply.is_none() {

@@ -143,6 +143,13 @@ impl Table {
         self.started.iter().any(|&(other, _)| other == child)
     }
 
+    /// Whether the process has this child, and the table does not.
+    pub(super) fn is_new(&self, child: i32) -> bool {
+        !self.is_programs(child)
+            && !self.orphans.contains(&child)
+            && children::exists(Which::Process(child))
+    }
+
     fn add(&mut self, child: i32, starter: i32) {
         if self.started.len().is_power_of_two() {
             self.started.retain(|&(child, _)| children::exists(Which::Process(child)));

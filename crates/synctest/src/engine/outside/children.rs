@@ -99,6 +99,13 @@ impl Children {
         }
     }
 
+    /// A thread that is starting a child may also wait for an earlier one, as in a fork handler.
+    pub fn note_awaited(&mut self, child: i32) {
+        if self.starting != 0 && with_table(|table| table.is_new(child)) {
+            self.note_started(Some(child));
+        }
+    }
+
     /// A descendant that is alive, or may be.
     #[cold]
     pub fn hold(&mut self) -> Option<Hold> {

@@ -112,6 +112,12 @@ impl Outside {
         self.children.note_started(child);
     }
 
+    /// The current thread waits for this child. That is how the bubble learns which one `system` has
+    /// started.
+    pub fn note_awaited_child(&mut self, child: i32) {
+        self.children.note_awaited(child);
+    }
+
     /// From now on, a wake for `address` from outside reaches this bubble.
     #[inline(always)]
     pub fn expect_wake(&mut self, address: usize) {
