@@ -42,6 +42,11 @@ fn main() -> Result<()> {
 /// Symbols stay, so that a report can tell the library's frames from the program's.
 fn manifest(synctest: &str) -> String {
     let [synctest, options] = [synctest, synctest_options::SOURCE].map(toml::Value::from);
+    // The library is optimised only if the commands are.
+    let profile = match env::var("OPT_LEVEL").as_deref() {
+        Ok("0") => "inherits = 'dev'",
+        _ => "inherits = 'release'\nopt-level = 3\nlto = 'fat'\ncodegen-units = 1",
+    };
     format!(
         r#"
         [package]
@@ -59,10 +64,7 @@ fn manifest(synctest: &str) -> String {
         synctest-options = {{ path = {options} }}
 
         [profile.preload]
-        inherits = "release"
-        opt-level = 3
-        lto = "fat"
-        codegen-units = 1
+        {profile}
         panic = "unwind"
         debug = false
         strip = "debuginfo"
