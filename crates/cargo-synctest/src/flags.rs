@@ -25,6 +25,10 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = checked(parse::duration))]
     outside_patience: Option<String>,
 
+    /// Delay the program's own TCP and UDP by this much each way, such as 50ms or 0ms..80ms
+    #[arg(long, value_name = "DURATION", value_parser = checked(parse::latency))]
+    latency: Option<String>,
+
     /// Fail if a thread is still there at exit
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = checked(parse::switch))]
@@ -74,6 +78,7 @@ impl Flags {
             ("start", &self.start),
             ("time_limit", &self.time_limit),
             ("outside_patience", &self.outside_patience),
+            ("latency", &self.latency),
             ("deny_leaks", &self.deny_leaks),
             ("seed", &self.seed),
             ("schedules", &self.schedules),

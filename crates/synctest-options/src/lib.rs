@@ -7,6 +7,7 @@
 
 pub mod parse;
 
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -35,6 +36,33 @@ pub enum Start {
     At(SystemTime),
 }
 
+/// How long a packet takes, one way, between the bubble's own sockets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Latency {
+    /// The shortest time.
+    pub least: Duration,
+    /// The longest time. The seed draws from the range for each packet.
+    pub most: Duration,
+}
+
+impl From<Duration> for Latency {
+    fn from(time: Duration) -> Self {
+        Self { least: time, most: time }
+    }
+}
+
+impl From<Range<Duration>> for Latency {
+    fn from(range: Range<Duration>) -> Self {
+        Self { least: range.start, most: range.end }
+    }
+}
+
+impl From<RangeInclusive<Duration>> for Latency {
+    fn from(range: RangeInclusive<Duration>) -> Self {
+        Self { least: *range.start(), most: *range.end() }
+    }
+}
+
 /// The options from one source. `None` leaves the choice to the next source.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
@@ -50,6 +78,8 @@ pub struct Options {
     pub clock: Option<Clock>,
     /// How long a silent outside holds the clock.
     pub outside_patience: Option<Duration>,
+    /// How long a packet takes between the bubble's own sockets.
+    pub latency: Option<Latency>,
     /// Whether leftovers fail a bubble that has its process to itself.
     pub deny_leaks: Option<bool>,
     /// Where to write the timeline.
@@ -58,13 +88,14 @@ pub struct Options {
 
 impl Options {
     /// The name of every option, as the attribute spells it.
-    pub const NAMES: [&str; 8] = [
+    pub const NAMES: [&str; 9] = [
         "seed",
         "schedules",
         "start",
         "time_limit",
         "clock",
         "outside_patience",
+        "latency",
         "deny_leaks",
         "trace",
     ];
@@ -78,6 +109,7 @@ impl Options {
             "time_limit" => self.time_limit = Some(parse::duration(text)?),
             "clock" => self.clock = Some(parse::clock(text)?),
             "outside_patience" => self.outside_patience = Some(parse::duration(text)?),
+            "latency" => self.latency = Some(parse::latency(text)?),
             "deny_leaks" => self.deny_leaks = Some(parse::switch(text)?),
             "trace" => self.trace = Some(parse::trace(text)?),
             _ => return Err(format!("expected one of {}", Self::NAMES.join(", "))),
@@ -104,6 +136,7 @@ impl Options {
             time_limit: self.time_limit.or(fallback.time_limit),
             clock: self.clock.or(fallback.clock),
             outside_patience: self.outside_patience.or(fallback.outside_patience),
+            latency: self.latency.or(fallback.latency),
             deny_leaks: self.deny_leaks.or(fallback.deny_leaks),
             trace: self.trace.as_ref().or(fallback.trace.as_ref()).cloned(),
         }

@@ -1,7 +1,7 @@
 //! One function for each kind of value. An error says what was expected, and the caller adds
 //! which setting had which value.
 
-use crate::{Clock, Start};
+use crate::{Clock, Latency, Start};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -25,6 +25,19 @@ pub fn count(text: &str) -> Result<u64, String> {
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim())
         .map_err(|error| format!("expected a duration such as 200ms, 90s or 1h 30m ({error})"))
+}
+
+/// A duration, or a range of them: `50ms`, `0ms..80ms`. As in `10..80ms`, the first may leave its
+/// unit to the second.
+pub fn latency(text: &str) -> Result<Latency, String> {
+    let (least, most) = text.split_once("..=").or(text.split_once("..")).unwrap_or((text, text));
+    let unit = most.trim_start_matches(|c: char| !c.is_alphabetic());
+    let least = duration(least).or_else(|_| duration(&format!("{least}{unit}")));
+    match (least, duration(most)) {
+        (Ok(least), Ok(most)) if least <= most => Ok(Latency { least, most }),
+        (Ok(_), Ok(_)) => Err("expected the shorter time first".to_owned()),
+        _ => Err("expected a duration such as 50ms, or a range such as 0ms..80ms".to_owned()),
+    }
 }
 
 /// The name of a clock.

@@ -25,6 +25,18 @@ fn durations() {
 }
 
 #[test]
+fn latencies() {
+    let ms = Duration::from_millis;
+    assert_eq!(parse::latency("50ms"), Ok(ms(50).into()));
+    for text in ["10ms..80ms", "10ms .. 80ms", "10ms..=80ms", "10..80ms", "0.01s..0.08s"] {
+        assert_eq!(parse::latency(text), Ok((ms(10)..ms(80)).into()), "{text}");
+    }
+    for text in ["50", "80ms..10ms", "..80ms", "10ms..", "1..2", "slow"] {
+        assert!(parse::latency(text).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn starts() {
     let midnight = Start::At(UNIX_EPOCH + Duration::from_secs(1_488_240_000));
     for text in [
@@ -52,15 +64,15 @@ fn words() {
 
 #[test]
 fn every_option_can_be_set_and_overridden() {
-    let all = |values: [&str; 8]| {
+    let all = |values: [&str; 9]| {
         let mut options = Options::default();
         for (name, text) in Options::NAMES.into_iter().zip(values) {
             options.set(name, text).unwrap();
         }
         options
     };
-    let first = all(["1", "1", "now", "1s", "real", "1s", "off", "a.svg"]);
-    let second = all(["2", "2", "2002-02-02", "2s", "exact", "2s", "on", "b.svg"]);
+    let first = all(["1", "1", "now", "1s", "real", "1s", "1s", "off", "a.svg"]);
+    let second = all(["2", "2", "2002-02-02", "2s", "exact", "2s", "2s", "on", "b.svg"]);
     assert_eq!(first.or(&second), first);
     assert_eq!(Options::default().or(&second), second);
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-pub use synctest_options::Clock;
+pub use synctest_options::{Clock, Latency};
 
 /// What the engine needs to know to run a bubble.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +20,8 @@ pub struct Config {
     pub time_limit: Option<Duration>,
     /// How long a silent outside holds the clock.
     pub outside_patience: Option<Duration>,
+    /// How long a packet takes between the bubble's own sockets.
+    pub latency: Latency,
     /// Whether leftover threads fail a bubble that has its process to itself.
     pub deny_leaks: bool,
     /// Whether to keep a full timeline instead of only the last events.

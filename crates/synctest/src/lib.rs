@@ -107,7 +107,7 @@ use unsupported::{engine, harness};
 
 pub use api::{Bubble, block_on, elapsed, idle, is_active, run, set_system_time, sleep, wait};
 pub use report::Failure;
-pub use synctest_options::Clock;
+pub use synctest_options::{Clock, Latency};
 
 /// Runs a test in a bubble that has a process to itself.
 ///
@@ -142,6 +142,7 @@ pub use synctest_options::Clock;
 /// | `time_limit = "1h"` | Fail if the clock would pass this. |
 /// | `clock = "ticking"` | `exact`, `ticking` or `real`: see [`Clock`]. |
 /// | `outside_patience = "200ms"` | See [`Bubble::outside_patience`]. |
+/// | `latency = "50ms"` or `"0ms..80ms"` | See [`Bubble::latency`]. |
 /// | `deny_leaks` | Fail if a thread outlives the body. |
 /// | `trace = "timeline.svg"` | See [`Bubble::trace`]. |
 ///

@@ -4,7 +4,7 @@ use crate::harness;
 use crate::report::Failure;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
-use synctest_options::{Clock, Options, Start};
+use synctest_options::{Clock, Latency, Options, Start};
 
 /// Runs `body` in a bubble on the calling thread, and returns what it returns.
 ///
@@ -133,6 +133,20 @@ impl Bubble {
     /// patience ran out.
     pub fn outside_patience(mut self, patience: Duration) -> Self {
         self.options.outside_patience = Some(patience);
+        self
+    }
+
+    /// Delays each TCP and UDP packet between the bubble's own sockets, one way, by a duration or by
+    /// a time that the seed draws from a range. A connect takes a round trip.
+    ///
+    /// # Panics
+    ///
+    /// If a range has its longer time first.
+    #[track_caller]
+    pub fn latency(mut self, latency: impl Into<Latency>) -> Self {
+        let latency @ Latency { least, most } = latency.into();
+        assert!(least <= most, "invalid latency({least:?}..{most:?}): put the shorter time first");
+        self.options.latency = Some(latency);
         self
     }
 

@@ -82,6 +82,7 @@ pub fn config(options: &Options, name: &str, fresh: u64) -> Config {
         clock: options.clock.unwrap_or_default(),
         time_limit: options.time_limit,
         outside_patience: options.outside_patience,
+        latency: options.latency.unwrap_or_default(),
         deny_leaks: options.deny_leaks.unwrap_or(false),
         trace: options.trace.is_some(),
         notices: ambient::notices(),
