@@ -21,7 +21,7 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = checked(parse::duration))]
     time_limit: Option<String>,
 
-    /// Let the clock jump once a child, socket or pipe has been silent this long, such as 200ms
+    /// Let the clock jump once an outside process, socket or pipe has been silent this long, such as 200ms
     #[arg(long, value_name = "DURATION", value_parser = checked(parse::duration))]
     outside_patience: Option<String>,
 
@@ -29,7 +29,11 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", value_parser = checked(parse::latency))]
     latency: Option<String>,
 
-    /// Fail if a thread is still there at exit
+    /// Where child processes run: inside the bubble, or outside on real time [default: inside]
+    #[arg(long, value_name = "WHERE", value_parser = checked(parse::children))]
+    children: Option<String>,
+
+    /// Fail if a thread or a child process is still there at exit
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = checked(parse::switch))]
     deny_leaks: Option<String>,
@@ -79,6 +83,7 @@ impl Flags {
             ("time_limit", &self.time_limit),
             ("outside_patience", &self.outside_patience),
             ("latency", &self.latency),
+            ("children", &self.children),
             ("deny_leaks", &self.deny_leaks),
             ("seed", &self.seed),
             ("schedules", &self.schedules),

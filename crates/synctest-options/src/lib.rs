@@ -27,6 +27,16 @@ pub enum Clock {
     Real,
 }
 
+/// Where the processes that a bubble starts run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Children {
+    /// In the bubble, on its clock.
+    #[default]
+    Inside,
+    /// On real time, which the bubble follows while any of them lives.
+    Outside,
+}
+
 /// What the calendar reads when a bubble starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -80,6 +90,8 @@ pub struct Options {
     pub outside_patience: Option<Duration>,
     /// How long a packet takes between the bubble's own sockets.
     pub latency: Option<Latency>,
+    /// Where child processes run.
+    pub children: Option<Children>,
     /// Whether leftovers fail a bubble that has its process to itself.
     pub deny_leaks: Option<bool>,
     /// Where to write the timeline.
@@ -88,7 +100,7 @@ pub struct Options {
 
 impl Options {
     /// The name of every option, as the attribute spells it.
-    pub const NAMES: [&str; 9] = [
+    pub const NAMES: [&str; 10] = [
         "seed",
         "schedules",
         "start",
@@ -96,6 +108,7 @@ impl Options {
         "clock",
         "outside_patience",
         "latency",
+        "children",
         "deny_leaks",
         "trace",
     ];
@@ -109,6 +122,7 @@ impl Options {
             "time_limit" => self.time_limit = Some(parse::duration(text)?),
             "clock" => self.clock = Some(parse::clock(text)?),
             "outside_patience" => self.outside_patience = Some(parse::duration(text)?),
+            "children" => self.children = Some(parse::children(text)?),
             "latency" => self.latency = Some(parse::latency(text)?),
             "deny_leaks" => self.deny_leaks = Some(parse::switch(text)?),
             "trace" => self.trace = Some(parse::trace(text)?),
@@ -136,6 +150,7 @@ impl Options {
             time_limit: self.time_limit.or(fallback.time_limit),
             clock: self.clock.or(fallback.clock),
             outside_patience: self.outside_patience.or(fallback.outside_patience),
+            children: self.children.or(fallback.children),
             latency: self.latency.or(fallback.latency),
             deny_leaks: self.deny_leaks.or(fallback.deny_leaks),
             trace: self.trace.as_ref().or(fallback.trace.as_ref()).cloned(),

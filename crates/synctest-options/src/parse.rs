@@ -1,7 +1,7 @@
 //! One function for each kind of value. An error says what was expected, and the caller adds
 //! which setting had which value.
 
-use crate::{Clock, Latency, Start};
+use crate::{Children, Clock, Latency, Start};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -47,6 +47,15 @@ pub fn clock(text: &str) -> Result<Clock, String> {
         "ticking" => Ok(Clock::Ticking),
         "real" => Ok(Clock::Real),
         _ => Err("expected exact, ticking or real".to_owned()),
+    }
+}
+
+/// Where child processes run.
+pub fn children(text: &str) -> Result<Children, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "inside" => Ok(Children::Inside),
+        "outside" => Ok(Children::Outside),
+        _ => Err("expected inside or outside".to_owned()),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-pub use synctest_options::{Clock, Latency};
+pub use synctest_options::{Children, Clock, Latency};
 
 /// What the engine needs to know to run a bubble.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,8 @@ pub struct Config {
     pub outside_patience: Option<Duration>,
     /// How long a packet takes between the bubble's own sockets.
     pub latency: Latency,
+    /// Where child processes run, if the bubble has its process to itself.
+    pub children: Children,
     /// Whether leftover threads fail a bubble that has its process to itself.
     pub deny_leaks: bool,
     /// Whether to keep a full timeline instead of only the last events.

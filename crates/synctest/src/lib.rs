@@ -143,7 +143,8 @@ pub use synctest_options::{Clock, Latency};
 /// | `clock = "ticking"` | `exact`, `ticking` or `real`: see [`Clock`]. |
 /// | `outside_patience = "200ms"` | See [`Bubble::outside_patience`]. |
 /// | `latency = "50ms"` or `"0ms..80ms"` | See [`Bubble::latency`]. |
-/// | `deny_leaks` | Fail if a thread outlives the body. |
+/// | `children = "outside"` | Leave child processes on real time. By default they are in the bubble. |
+/// | `deny_leaks` | Fail if a thread or a child process outlives the body. |
 /// | `trace = "timeline.svg"` | See [`Bubble::trace`]. |
 ///
 /// # With other attributes

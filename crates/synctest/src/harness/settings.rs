@@ -83,6 +83,7 @@ pub fn config(options: &Options, name: &str, fresh: u64) -> Config {
         time_limit: options.time_limit,
         outside_patience: options.outside_patience,
         latency: options.latency.unwrap_or_default(),
+        children: options.children.unwrap_or_default(),
         deny_leaks: options.deny_leaks.unwrap_or(false),
         trace: options.trace.is_some(),
         notices: ambient::notices(),

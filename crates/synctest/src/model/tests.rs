@@ -27,6 +27,7 @@ fn model(seed: u64, clock: Clock) -> Model {
         clock,
         time_limit: None,
         outside_patience: None,
+        children: Default::default(),
         latency: Default::default(),
         deny_leaks: false,
         trace: true,
