@@ -105,7 +105,9 @@ mod unsupported;
 #[cfg(not(supported))]
 use unsupported::{engine, harness};
 
-pub use api::{Bubble, block_on, elapsed, idle, is_active, run, set_system_time, sleep, wait};
+pub use api::{
+    Bubble, block_on, elapsed, idle, is_active, run, set_system_time, sleep, step, wait,
+};
 pub use report::Failure;
 pub use synctest_options::{Clock, Latency};
 

@@ -44,6 +44,10 @@ pub mod engine {
         None
     }
 
+    pub fn step() -> Option<Option<Duration>> {
+        None
+    }
+
     pub fn set_system_time(_: SystemTime) -> Option<()> {
         None
     }

@@ -6,7 +6,7 @@ mod time;
 
 pub use bubble::{Bubble, run};
 pub use future::{block_on, idle};
-pub use time::{elapsed, is_active, set_system_time, sleep, wait};
+pub use time::{elapsed, is_active, set_system_time, sleep, step, wait};
 
 /// Refuses a call that only has a meaning in a bubble.
 #[cold]

@@ -41,7 +41,7 @@ pub use carrier::Carrier;
 pub use io::protect;
 pub use life::bubble::{Ending, Outcome, adopt, ambient_ending, exit, run, supervise};
 pub use life::gate::{
-    Place, elapsed, enter, exit_thread, leave, leave_at_once, place, set_system_time, wait,
+    Place, elapsed, enter, exit_thread, leave, leave_at_once, place, set_system_time, step, wait,
     with_engine,
 };
 pub use life::process::{

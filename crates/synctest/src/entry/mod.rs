@@ -17,6 +17,7 @@ mod jumps;
 mod loader;
 mod locks;
 mod processes;
+mod python;
 mod raw;
 mod signals;
 mod stdio;

@@ -13,6 +13,7 @@ mod in_process;
 pub mod launch;
 pub mod libtest;
 pub mod protocol;
+pub mod python;
 pub mod repeat;
 mod rerun;
 pub mod search;

@@ -37,6 +37,11 @@ impl<T> Slab<T> {
         self.slots.len() - self.free.len()
     }
 
+    /// How many slots there are, free ones included.
+    pub fn capacity(&self) -> u32 {
+        self.slots.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..).zip(self.slots.iter()).filter_map(|(index, slot)| Some((index, slot.as_ref()?)))
     }

@@ -12,6 +12,7 @@ mod footprint;
 mod futexes;
 mod log;
 mod queues;
+mod retune;
 mod rule;
 mod run_queue;
 mod scheduler;

@@ -148,7 +148,7 @@ impl Model {
             None if deadline == NEVER || self.stopped => Step::Stuck,
             None if matches!(self.clock, Clock::Real) => Step::Follow(Hold::RealClock),
             None if deadline > self.time_limit => Step::Fail,
-            None if self.jumps == JUMP_LIMIT && self.time_limit == NEVER => Step::Fail,
+            None if self.jumps == JUMP_LIMIT && self.limits_jumps => Step::Fail,
             None => {
                 surroundings.before_jump(self);
                 return None;
@@ -217,9 +217,9 @@ impl Model {
     /// The limit that ends this bubble. A time limit takes the place of the limit on jumps.
     #[cold]
     pub fn limit(&self) -> Cause {
-        match (self.time_limit, self.jumps) {
-            (NEVER, JUMP_LIMIT) => Cause::JumpLimit(JUMP_LIMIT),
-            (limit, _) => Cause::TimeLimit(Duration::from_nanos(limit)),
+        match (self.limits_jumps, self.jumps) {
+            (true, JUMP_LIMIT) => Cause::JumpLimit(JUMP_LIMIT),
+            _ => Cause::TimeLimit(Duration::from_nanos(self.time_limit)),
         }
     }
 

@@ -75,6 +75,8 @@ pub struct Model {
     pub(super) must_replay: bool,
 
     pub(super) time_limit: u64,
+    /// The user's time limit takes the place of the limit on jumps.
+    pub(super) limits_jumps: bool,
     pub(super) fairness: Fairness,
     pub(super) timers: Timers,
     pub(super) queues: Queues,
@@ -105,7 +107,7 @@ impl Model {
         self.time = Time::starting(config.start.into(), now);
         (self.unrepeatable, self.must_replay) = (None, config.entropy.is_some());
         self.time_limit = config.time_limit.map_or(NEVER, nanoseconds);
-        self.clock = config.clock;
+        (self.clock, self.limits_jumps) = (config.clock, matches!(config.time_limit, None));
         self.threads.clear();
         self.timers.clear();
         self.queues.clear();

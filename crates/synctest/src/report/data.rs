@@ -13,6 +13,8 @@ pub struct Failure {
     pub(crate) cause: Cause,
     /// The threads that had not ended, in the order they started.
     pub(crate) threads: Vec<ThreadReport>,
+    /// The entries of a Python program's waiting tasks, each line with a newline before it.
+    pub(crate) python_tasks: String,
     pub(crate) timeline: Box<Timeline>,
     pub(crate) summary: Box<Summary>,
     /// A shell command that repeats the run. The engine leaves it to the harness.

@@ -119,6 +119,9 @@ impl Display for Report<'_> {
         if groups.iter().any(Group::lacks_debug_info) {
             f.write_str("\n  Build with debug info to see files and lines.")?;
         }
+        if !failure.python_tasks.is_empty() {
+            write!(f, "\n\nTasks:{}", failure.python_tasks)?;
+        }
         if !failure.timeline.events.is_empty() {
             write!(f, "\n\n{}", failure.timeline.last_events())?;
         }

@@ -129,6 +129,7 @@ impl<'a> Frame<'a> {
         };
         // Distributions give glibc's sources relative paths, which look like the user's.
         let in_glibc = !place.contains(".rs:")
+            && !place.contains(".py:")
             && (self.function.starts_with('_') || self.function == "start_thread");
         if own_source.is_some_and(|source| place.starts_with(source)) {
             Owner::Synctest

@@ -17,6 +17,8 @@ pub mod objects;
 pub mod observing;
 pub mod patching;
 pub mod pthread;
+pub mod python;
+pub mod real_alarm;
 pub mod ring;
 #[cfg(sanitizer)]
 pub mod sanitizer;

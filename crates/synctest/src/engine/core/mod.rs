@@ -11,5 +11,5 @@ mod world;
 
 pub use failure::stop;
 pub use handle::Handle;
-pub use state::{Engine, Errand, Fatal, Process};
+pub use state::{Engine, Errand, Fatal, Process, Rescue};
 pub use survey::{living, summary, survey, timeline};

@@ -32,6 +32,7 @@ pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
             Ok(())
         }
         Step::Follow(hold) => follow(engine, hold),
+        Step::Stuck if engine.stands_by => follow(engine, Hold::RealClock),
         Step::Stuck => stand_stuck(engine),
     }
 }
@@ -108,7 +109,10 @@ pub fn pass(handle: &mut Handle, span: u64, why: Passage) {
             // The number of turns must not depend on the kernel's speed, so a loop waits for it.
             Step::Pause(hold @ Hold::Traffic) => _ = pause(engine, hold, NEVER),
             // If the thread cannot be switched from, it meets the same limit again later.
-            Step::Fail if engine.may_switch() => return handle.fail(handle.model.limit()),
+            Step::Fail if engine.may_switch() => {
+                handle.fail_unless_rescued(handle.model.limit());
+                return;
+            }
             _ => return,
         }
     }
@@ -127,7 +131,7 @@ pub fn notice_if_overdue(engine: &mut Engine, hold: Hold) {
 }
 
 fn give_notice(engine: &mut Engine, hold: Hold) {
-    if !engine.account.take_notice() {
+    if engine.stands_by || !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
@@ -137,7 +141,7 @@ fn give_notice(engine: &mut Engine, hold: Hold) {
     let notice = Notice {
         hold,
         real: if engine.carrier.is_overdue() { OVERDUE } else { waited },
-        elapsed: Duration::from_nanos(engine.model.now()),
+        elapsed: Duration::from_nanos(engine.model.time.elapsed()),
         name: engine.config.name.map(String::from).or_else(|| engine.threads.name(ROOT)),
         thread: engine.threads.name(engine.model.current).filter(|_| is_threads(hold)),
     };

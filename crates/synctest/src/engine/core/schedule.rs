@@ -38,6 +38,16 @@ impl Handle {
         }
     }
 
+    /// [`Self::fail`] for a deadlock or a limit. Returns true if the bubble goes on instead.
+    #[cold]
+    pub fn fail_unless_rescued(&mut self, cause: Cause) -> bool {
+        let is_rescued = self.rescue.is_some_and(|rescue| rescue(self, &cause));
+        if !is_rescued {
+            self.fail(cause);
+        }
+        is_rescued
+    }
+
     /// Ends the bubble. Returns only to a root that supervises.
     #[cold]
     pub fn fail(&mut self, cause: Cause) {
@@ -63,8 +73,9 @@ fn await_runnable(handle: &mut Handle, mut step: Step) -> bool {
     while !matches!(step, Step::Run) {
         if !matches!(step, Step::Again) {
             honour_claims(handle);
-            if let Err(cause) = real_time::take(handle, step) {
-                handle.fail(cause);
+            if let Err(cause) = real_time::take(handle, step)
+                && !handle.fail_unless_rescued(cause)
+            {
                 return false;
             }
         }

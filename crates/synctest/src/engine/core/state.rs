@@ -22,6 +22,9 @@ pub enum Process {
 /// Takes a failure that cannot be returned, and ends the process. It runs outside the bubble.
 pub type Fatal<'a> = &'a dyn Fn(Failure) -> std::convert::Infallible;
 
+/// Takes a deadlock or a limit, and returns whether it has given the bubble a way to go on.
+pub type Rescue = fn(&mut super::Handle, &Cause) -> bool;
+
 /// Why a thread has been switched to out of turn.
 #[derive(Default)]
 pub enum Errand {
@@ -54,6 +57,10 @@ pub struct Engine {
     /// Takes failures. Without it they are left in `failure`, for a root that supervises.
     pub(in crate::engine) fatal: Option<Fatal<'static>>,
     pub(in crate::engine) failure: Option<Box<Failure>>,
+    pub(in crate::engine) rescue: Option<Rescue>,
+    /// Set between the tests of a program that runs only some on virtual time. The bubble then has
+    /// nothing to report, however long it waits.
+    pub(in crate::engine) stands_by: bool,
     pub(in crate::engine) errand: Errand,
     /// The thread that runs errands.
     pub(in crate::engine) runner: Id,
@@ -74,6 +81,8 @@ impl Engine {
             may_serve: false,
             fatal: None,
             failure: None,
+            rescue: None,
+            stands_by: false,
             errand: Errand::None,
             runner: ROOT,
         }

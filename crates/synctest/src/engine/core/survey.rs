@@ -23,7 +23,14 @@ pub fn survey(handle: &mut Handle, cause: Cause) -> Box<Failure> {
     let threads = ids.into_iter().map(|id| describe(handle, id)).collect();
     handle.carrier.set_reporting(false);
     let (timeline, summary) = (timeline(handle).into(), summary(handle).into());
-    Box::new(Failure { cause, threads, timeline, summary, command: None })
+    Box::new(Failure {
+        cause,
+        threads,
+        python_tasks: String::new(),
+        timeline,
+        summary,
+        command: None,
+    })
 }
 
 fn describe(handle: &mut Handle, id: Id) -> ThreadReport {

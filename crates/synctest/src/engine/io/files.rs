@@ -58,6 +58,8 @@ pub struct Files {
     has_changes: bool,
     /// Whether stdio has a file open for writing, which it may change unseen at any time.
     has_streams: bool,
+    /// Whether files show their real times.
+    are_real: bool,
 }
 
 impl Files {
@@ -67,8 +69,16 @@ impl Files {
         }
     }
 
+    /// Forgets every change, so that the files of the past show their real times.
+    pub fn retune(&mut self, are_real: bool) {
+        *self = Self { are_real, has_streams: self.has_streams, ..Self::default() };
+    }
+
     /// Called before anything that may change a file.
     pub fn expect_change(&mut self) {
+        if self.are_real {
+            return;
+        }
         self.began.get_or_insert_with(|| kernel::read_clock(libc::CLOCK_REALTIME_COARSE));
         self.has_changes = true;
     }

@@ -1,5 +1,6 @@
 //! The descriptors and files that a bubble uses.
 
+mod aside;
 mod classify;
 mod datagrams;
 mod deferred;

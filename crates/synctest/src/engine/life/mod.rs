@@ -8,6 +8,8 @@ mod nested;
 mod notifier;
 mod ownership;
 pub mod process;
+pub mod rescue;
+pub mod retune;
 mod spawn;
 
 pub use notifier::start_notifier;

@@ -29,7 +29,8 @@ pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Resu
 fn call_out(handle: &mut Handle, create: &mut dyn FnMut() -> i32) -> i32 {
     handle.signals().hold_back();
     handle.model.call_outs += 1;
-    let result = handle.call_out(create);
+    // The thread that happens to be current at a failure may be blocked, and so cannot run.
+    let result = if handle.carrier.is_reporting() { create() } else { handle.call_out(create) };
     handle.model.call_outs -= 1;
     handle.signals().stop_holding_back();
     result

@@ -61,6 +61,10 @@ impl Outside {
         self.children.restart(!is_shared);
     }
 
+    pub(super) fn retune(&mut self, config: &Config) {
+        self.patience = Patience::new(config);
+    }
+
     pub(super) fn release(&mut self) {
         self.interest.withdraw();
         self.sharing.end_stall();

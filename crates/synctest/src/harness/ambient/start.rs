@@ -65,6 +65,7 @@ fn start(orders: &'static Orders, program: &'static Program) -> Result<(), Strin
         engine::orphans::resume(children);
     }
     engine::adopt(&config, elapsed, may_serve, &end::fail);
+    crate::harness::python::take_failures();
     resume.iter().flat_map(|resume| &resume.timers).for_each(timers::arm);
     Ok(())
 }
