@@ -6,18 +6,23 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
+use synctest_options::Options;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let embedded = out.join("preload.so");
+    fs::write(out.join("options.txt"), options())?;
+    println!("cargo::rerun-if-changed={}/src", synctest_options::SOURCE);
+    println!("cargo::rustc-check-cfg=cfg(supported)");
+    // Elsewhere the commands only say that they cannot run, so that `pip install` still works.
+    let Ok(synctest) = env::var("DEP_SYNCTEST_SOURCE") else { return Ok(()) };
+    println!("cargo::rustc-cfg=supported");
     // Clippy links nothing, and cargo keeps its outputs apart from a build's.
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {
         return Ok(fs::write(embedded, [])?);
     }
 
-    let synctest = env::var("DEP_SYNCTEST_SOURCE")
-        .context("the commands need dynamically linked glibc on Linux, on x86-64 or aarch64")?;
     for source in [&synctest, synctest_options::SOURCE] {
         println!("cargo::rerun-if-changed={source}/src");
         println!("cargo::rerun-if-changed={source}/Cargo.toml");
@@ -37,6 +42,16 @@ fn main() -> Result<()> {
     }
     fs::copy(package.join(format!("target/{target}/preload/libsynctest_preload.so")), embedded)?;
     Ok(())
+}
+
+/// The name and the kind of each option, from which the pytest plugin makes its flags and settings.
+fn options() -> String {
+    let kinds = [("switch", "yes"), ("number", "1"), ("duration", "1s"), ("time", "now")];
+    let line = |name| {
+        let kind = kinds.iter().find(|(_, sample)| Options::default().set(name, sample).is_ok());
+        format!("{name} {}\n", kind.map_or("text", |(kind, _)| kind))
+    };
+    Options::NAMES.map(line).concat()
 }
 
 /// Symbols stay, so that a report can tell the library's frames from the program's.

@@ -3,6 +3,7 @@
 //! `cargo synctest` runs `cargo test` with itself as the target runner (`cargo`). Each test binary
 //! then arrives at `runner`, which gives each test a process. `synctest run` (`run`) has only one
 //! program. Each is a `program`, which the library's launcher starts.
+#![cfg(supported)]
 
 mod cargo;
 mod flags;

@@ -2,7 +2,7 @@
 
 use crate::flags::{Flags, Settings};
 use crate::process::signals;
-use crate::program::{Outcome, Program, Streams};
+use crate::program::{Kind, Outcome, Program, Streams};
 use crate::screen::{self, time};
 use anyhow::Result;
 use clap::Parser;
@@ -13,11 +13,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 use synctest::__private::ambient::{self, program};
 use synctest::__private::protocol::Stage;
+use synctest_options::Options;
 
 const EXAMPLES: &str = "\
 Examples:
   synctest run -- python3 -m pytest            Run a Python suite; its sleeps take no time
   synctest run -- sleep 1d                     Return at once
+  synctest run --clock exact -- ./app          Let work take no time at all
   synctest run --start 2038-01-19 -- ./app     Start the calendar on that day
   synctest run --schedules 500 -- ./tests      Search for an order of threads that fails
   synctest run --seed 7 --trace t.svg -- ./a   Replay one order, and draw it
@@ -43,20 +45,37 @@ enum Action {
         #[command(flatten)]
         flags: Flags,
     },
+    /// Run a Python program that calls pytest.main(), on the real clock except in marked tests
+    #[command(override_usage = "synctest host [--check] -- <COMMAND>...")]
+    Host {
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+        /// Only say why it cannot be run, if there is a reason
+        #[arg(long)]
+        check: bool,
+    },
 }
 
 pub fn main() -> Result<ExitCode> {
-    let Action::Run { command, flags } = Action::parse();
-    let settings = flags.apply()?;
+    let (kind, command, settings, only_checks) = match Action::parse() {
+        Action::Run { command, flags } => (Kind::Any, command, flags.apply()?, false),
+        Action::Host { command, check } => {
+            (Kind::Host, command, Settings { options: Options::default(), timeout: None }, check)
+        }
+    };
     if let Some((reason, code)) = refusal(&command[0]) {
         screen::say(reason);
         return Ok(code.into());
     }
+    if only_checks {
+        return Ok(ExitCode::SUCCESS);
+    }
     let words = command.iter().map(|word| word.to_string_lossy().into_owned());
-    let words: Vec<_> =
-        ["synctest", "run", "--"].map(String::from).into_iter().chain(words).collect();
+    let words = ["synctest", "run", "--"].map(String::from).into_iter().chain(words);
+    let words: Vec<_> = words.filter(|_| kind != Kind::Host).collect();
     let name = Path::new(&command[0]).file_name().unwrap_or_default().display().to_string();
-    let outcome = run(&settings, &name, command)?;
+    let outcome = run(&settings, &name, kind, command)?;
 
     let fault = outcome.fault();
     match settings.options.schedules {
@@ -68,7 +87,7 @@ pub fn main() -> Result<ExitCode> {
     if fault.is_some() || outcome.finding.is_some() {
         screen::err(outcome.report(&words));
     }
-    remark_on(&outcome);
+    remark_on(&outcome, kind);
     Ok(fault.map_or_else(|| signals::end_like(outcome.exit), |(_, code)| code))
 }
 
@@ -84,18 +103,19 @@ fn refusal(name: &OsStr) -> Option<(String, u8)> {
     })
 }
 
-fn run(settings: &Settings, name: &str, command: Vec<OsString>) -> Result<Outcome> {
+fn run(settings: &Settings, name: &str, kind: Kind, command: Vec<OsString>) -> Result<Outcome> {
     let held = match settings.options.schedules {
         Some(_) => signals::end_descendants_on_interrupt().map(|()| None)?,
         None => Some(signals::Held::for_child()?),
     };
     let trace = settings.options.trace.clone();
-    let program = Program { settings, name, is_test: false, wrapper: &[], command, trace };
+    let program = Program { settings, name, kind, wrapper: &[], command, trace };
     program.run(Streams::Inherited(held))
 }
 
-fn remark_on(Outcome { status, real, exit, .. }: &Outcome) {
+fn remark_on(Outcome { status, real, exit, .. }: &Outcome, kind: Kind) {
     if let Some((held, hold)) = &status.totals.held
+        && kind != Kind::Host
         && *held >= NOTABLE_HOLD.max(*real / 2)
     {
         let (held, real) = (time(*held), time(*real));

@@ -34,14 +34,24 @@ pub struct Program<'a> {
     pub settings: &'a Settings,
     /// What reports call it. Its entropy depends on this too.
     pub name: &'a str,
-    /// A test has the ticking clock and a timeout by default, and is never taken for a server.
-    pub is_test: bool,
+    pub kind: Kind,
     /// The user's own target runner, if any.
     pub wrapper: &'a [OsString],
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// Where its timeline goes.
     pub trace: Option<PathBuf>,
+}
+
+/// What a program is run as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// One test. It has a timeout by default, and is never taken for a server.
+    Test,
+    /// Anything that `synctest run` is given.
+    Any,
+    /// A test runner that stays on the real clock, except in the tests that it chooses.
+    Host,
 }
 
 /// Takes a program's output as it comes.
@@ -125,7 +135,7 @@ impl Program<'_> {
             let _ = waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
             drop(running);
         })?;
-        let mut timeout = Timeout::new(self.settings, self.is_test || self.is_search());
+        let mut timeout = Timeout::new(self.settings, self.kind == Kind::Test || self.is_search());
         let mut stopped = None;
         while ended.recv_timeout(POLL_PERIOD) == Err(RecvTimeoutError::Timeout) {
             relay()?;

@@ -1,6 +1,6 @@
 //! Prepares a process to enter its bubble.
 
-use super::{Attempt, Program};
+use super::{Attempt, Kind, Program};
 use anyhow::{Context, Result};
 use std::env;
 use std::path::PathBuf;
@@ -18,9 +18,12 @@ impl Program<'_> {
         attempt: Attempt,
         notices: &SharedFile,
     ) -> Result<protocol::Program> {
-        let mut options = vec![("start".to_owned(), "now".to_owned())];
-        options.extend(self.is_test.then(|| ("clock".to_owned(), "ticking".to_owned())));
-        for name in Options::NAMES {
+        let clock = if self.kind == Kind::Host { "real" } else { "ticking" };
+        let defaults = [("start", "now"), ("clock", clock)];
+        let mut options = Vec::from(defaults.map(|(name, text)| (name.into(), text.into())));
+        options.extend((self.kind == Kind::Host).then(|| ("children".into(), "outside".into())));
+        // A host leaves the variables to its tests.
+        for name in Options::NAMES.into_iter().filter(|_| self.kind != Kind::Host) {
             let text = match name {
                 "seed" | "schedules" => None,
                 "trace" => self
@@ -47,7 +50,7 @@ impl Program<'_> {
             library: library()?,
             notices: notices.path(),
             only: self.wrapper.first().and(self.command.first()).map(PathBuf::from),
-            is_test: self.is_test,
+            is_test: self.kind == Kind::Test,
             resume: None,
         })
     }

@@ -80,7 +80,7 @@ impl Runner<'_> {
         Program {
             settings: self.settings,
             name,
-            is_test: true,
+            kind: crate::program::Kind::Test,
             wrapper: &self.session.wrapper,
             command: words.map(OsString::from).collect(),
             trace: pattern.map(|pattern| trace::file_name(pattern, self.binary, name, 0)),

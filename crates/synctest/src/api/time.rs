@@ -62,6 +62,40 @@ pub fn sleep(duration: Duration) {
     wait();
 }
 
+/// Moves the clock to the next deadline, and returns the [`elapsed`] time.
+///
+/// It [`wait`]s before and after, so everything that is due at that time has happened. If no thread
+/// or timer has a deadline, the clock stays where it is and the result is `None`.
+///
+/// A deadline is one that the operating system was given. An async runtime gives only that of its
+/// earliest timer, and may wake before a distant one to sort its timers. In async code, call this
+/// from a thread that runs no tasks.
+///
+/// # Panics
+///
+/// Outside a bubble.
+///
+/// # Examples
+///
+/// ```
+/// use std::{iter, thread, time::Duration};
+///
+/// synctest::run(|| {
+///     thread::spawn(|| {
+///         for delay in [1, 2, 4] {
+///             thread::sleep(Duration::from_secs(delay));
+///         }
+///     });
+///     let times: Vec<_> = iter::from_fn(synctest::step).map(|time| time.as_secs()).collect();
+///     assert_eq!(times, [1, 3, 7]);
+/// });
+/// ```
+#[track_caller]
+pub fn step() -> Option<Duration> {
+    let Some(elapsed) = engine::step() else { outside("step()") };
+    elapsed
+}
+
 /// The virtual time since the bubble started.
 ///
 /// # Panics

@@ -66,6 +66,14 @@ impl From<SystemTime> for Stamp {
     }
 }
 
+impl From<Stamp> for SystemTime {
+    fn from(stamp: Stamp) -> Self {
+        let seconds = Duration::from_secs(stamp.seconds.unsigned_abs());
+        let whole = if stamp.seconds < 0 { UNIX_EPOCH - seconds } else { UNIX_EPOCH + seconds };
+        whole + Duration::from_nanos(stamp.nanos as u64)
+    }
+}
+
 #[inline(always)]
 fn saturate(nanos: i128) -> u64 {
     match nanos {
@@ -108,11 +116,24 @@ pub struct Time {
     pub(super) now: u64,
     /// What the calendar read, or would have read, at the start.
     calendar: Stamp,
+    /// The time that `elapsed()` counts from. It is zero unless the bubble has been retuned.
+    began: u64,
 }
 
 impl Time {
     pub fn starting(calendar: Stamp, now: u64) -> Self {
-        Self { now, calendar }
+        Self { now, calendar, began: 0 }
+    }
+
+    #[inline(always)]
+    pub fn elapsed(&self) -> u64 {
+        self.now - self.began
+    }
+
+    /// Makes [`Self::elapsed`] count from `began`, and the calendar read `calendar`.
+    pub(super) fn count_from(&mut self, began: u64, calendar: Stamp) {
+        self.began = began;
+        self.set_calendar(calendar);
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use crate::engine::core::Handle;
 use crate::engine::running;
 use crate::engine::threads::CANCELLED;
 use crate::event::{Wait, Waker};
-use crate::model::{Block, Deadline, Key, ROOT, State, Turn};
+use crate::model::{Block, Deadline, Key, NEVER, ROOT, State, Turn};
 use crate::sys::next::next;
 use crate::sys::tls;
 use std::time::{Duration, SystemTime};
@@ -102,7 +102,7 @@ pub fn place() -> Place {
 pub fn elapsed() -> Option<Duration> {
     with_engine(|handle| {
         handle.turn(Turn::Read);
-        Duration::from_nanos(handle.model.now())
+        Duration::from_nanos(handle.model.time.elapsed())
     })
 }
 
@@ -115,6 +115,26 @@ pub fn wait() -> Option<()> {
         waker = with_engine(|handle| handle.block(&IDLE)).flatten();
     }
     Some(())
+}
+
+/// Waits, sleeps until the next deadline, waits again and gives the time. The result is `None`
+/// outside a bubble, and `Some(None)` if there is no deadline.
+pub fn step() -> Option<Option<Duration>> {
+    wait()?;
+    let next = with_engine(|handle| handle.model.time.after(handle.model.headroom()).at)?;
+    if next == NEVER {
+        return Some(None);
+    }
+    sleep_until(next);
+    wait()?;
+    elapsed().map(Some)
+}
+
+/// Sleeps until the clock reads `time`, through any signals.
+pub(super) fn sleep_until(time: u64) {
+    let is_over =
+        |handle: &mut Handle| handle.model.now() >= time || handle.sleep(Deadline::at(time));
+    while with_engine(is_over) == Some(false) {}
 }
 
 /// Steps the calendar. `None` outside a bubble.

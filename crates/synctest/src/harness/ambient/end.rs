@@ -3,7 +3,7 @@
 use super::Ambient;
 use crate::engine;
 use crate::harness::protocol::{Stage, Status};
-use crate::harness::{files, libtest};
+use crate::harness::{files, libtest, python};
 use crate::report::{Failure, Summary, Timeline};
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -25,6 +25,8 @@ pub extern "C" fn before_exit() {
     if REPORTED.swap(true, Relaxed) {
         return;
     }
+    // A program that has failed goes on while Python describes it, and may get as far as this.
+    python::take_fatal_failure().map(fail);
     let ending = engine::ambient_ending(true);
     let summary = ending.as_ref().map(|ending| ending.summary).unwrap_or_default();
     let mut status = ambient.status(Stage::Ended, summary);
@@ -41,8 +43,9 @@ pub extern "C" fn before_exit() {
     let _ = ambient.send(&status);
 }
 
-pub(super) fn fail(failure: Failure) -> Infallible {
-    let report = failure.to_string();
+/// Reports the failure, and ends the process.
+pub(in crate::harness) fn fail(failure: Failure) -> Infallible {
+    let (failure, report) = python::first_failure(failure);
     leave(&report, FAILED, |ambient| {
         let mut status = ambient.status(Stage::Failed(report.clone()), *failure.summary);
         if let Err(reason) = ambient.save(&failure.timeline, &mut status) {

@@ -10,6 +10,7 @@ pub mod program;
 mod start;
 mod timers;
 
+pub(super) use end::fail;
 pub use end::{FAILED, REFUSED, before_exit};
 pub use exec::carry_over;
 

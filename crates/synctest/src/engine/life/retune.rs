@@ -1,0 +1,83 @@
+//! One ambient bubble that serves a program's tests in turn, each with options of its own.
+//!
+//! The threads, descriptors and timers stay, and the monotonic clock goes on. The calendar, the seed,
+//! the limits and `elapsed()` start afresh.
+
+use super::gate::{sleep_until, with_engine};
+use crate::config::{Children, Clock, Config};
+use crate::engine::core::{Handle, real_time};
+use crate::engine::outside::Account;
+use crate::model::{Entropy, SECOND, Surroundings};
+
+/// What the bubble is retuned for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A test, whose times count from now.
+    Test,
+    /// The program between tests. On the real clock, the bubble then stands by.
+    Program,
+}
+
+/// Gives the calling thread's bubble a new `config`, whose `start` is what the calendar is to read.
+pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
+    let now = handle.model.now();
+    let origin = if purpose == Purpose::Test { now } else { 0 };
+    handle.stands_by = purpose == Purpose::Program && config.clock == Clock::Real;
+    let engine = &mut **handle;
+    engine.model.retune(config, origin);
+    engine.world.outside.retune(config);
+    engine.world.files.retune(engine.stands_by);
+    (engine.config, engine.entropy) = (*config, Entropy::new(config));
+    engine.account = Account::starting(config.clock, now);
+    engine.may_serve = purpose == Purpose::Program;
+    engine.carrier.restart();
+}
+
+/// Lets each thread that can run do so. None is then left between a reading of the calendar and a
+/// wait until a time on it.
+pub fn let_others_run(handle: &mut Handle) {
+    if handle.model.clock == Clock::Real {
+        real_time::catch_up(handle);
+    }
+    handle.model.reseed(0);
+    handle.step_aside();
+}
+
+/// Lets the clock jump to a whole second, if it may, so that sums of floating-point times are exact
+/// and a test reads the same fractions in each run.
+pub fn reach_whole_second() {
+    let next = with_engine(|handle| {
+        let engine = &mut **handle;
+        engine.model.clock = Clock::Exact;
+        let is_held = engine.world.outside(&mut engine.model).is_some();
+        if is_held { 0 } else { engine.model.now().next_multiple_of(SECOND) }
+    });
+    sleep_until(next.unwrap_or(0));
+}
+
+/// Keeps the test runner's descriptor `fd` out of a test, or lets it back in.
+pub fn set_aside(handle: &mut Handle, fd: i32, is_aside: bool) {
+    if let Some(id) = handle.endpoint(fd) {
+        handle.world.descriptors.set_aside(id, is_aside);
+    }
+}
+
+/// The options that the bubble has now.
+pub fn config(handle: &Handle) -> Config {
+    handle.config
+}
+
+/// Says whether the children that start from now on are in the bubble.
+pub fn set_children(handle: &mut Handle, children: Children) {
+    handle.config.children = children;
+}
+
+pub fn stands_by(handle: &Handle) -> bool {
+    handle.stands_by
+}
+
+/// Gives the current thread a name that only reports show.
+pub fn name_thread(handle: &mut Handle, name: &[u8]) {
+    let current = handle.model.current;
+    handle.threads.set_report_name(current, name);
+}

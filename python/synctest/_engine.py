@@ -1,0 +1,116 @@
+"""The engine's C interface, which `synctest run` and `synctest host` load into the interpreter.
+
+`crates/synctest/src/entry/python.rs` is its other half, and says what each function does.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Mapping
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64
+from functools import cache
+from typing import Any
+
+
+class Plan(ctypes.Structure):
+    """What the plugin needs to know of a test's options."""
+
+    _fields_ = (
+        ("seed", c_uint64),
+        ("schedules", c_uint64),
+        ("jobs", c_uint64),
+        ("is_exact", c_bool),
+    )
+
+
+_LIST = POINTER(c_char_p)
+# The result of each function, and then its arguments.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "is_active": (c_bool,),
+    "is_in_bubble": (c_bool,),
+    "elapsed": (c_uint64,),
+    "wait": (None,),
+    "step": (c_bool, POINTER(c_uint64)),
+    "set_system_time": (None, c_int64, c_uint32),
+    "offer_switch": (None,),
+    "name_thread": (None, c_char_p),
+    "real_time": (c_uint64, c_int),
+    "set_alarm": (c_char_p, c_int64),
+    "begin_session": (None, c_int, c_int),
+    "resume_in_fork": (None, c_uint64),
+    "plan": (c_char_p, _LIST, POINTER(Plan)),
+    "start_children_for": (None, _LIST),
+    "begin": (c_char_p, c_char_p, _LIST, POINTER(c_uint64)),
+    "failure": (c_char_p,),
+    "replay_warning": (c_char_p,),
+    "end": (c_char_p,),
+}
+
+
+@cache
+def find() -> ctypes.CDLL | None:
+    """The interface, if this process has it. Each call gives up the GIL, so that it may block."""
+    process = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if process is None or not hasattr(process, "synctest_version"):
+        return None
+    process.synctest_version.restype = c_char_p
+    _check_version(process.synctest_version().decode())
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(process, f"synctest_{name}")
+        function.restype, function.argtypes = result, arguments
+    return process
+
+
+def _check_version(loaded: str) -> None:
+    from importlib.metadata import version
+
+    if loaded != version("synctest"):
+        raise RuntimeError(
+            f"the synctest command is version {loaded} and the Python package is "
+            f"{version('synctest')}: use the command that came with the package"
+        )
+
+
+def is_in_bubble() -> bool:
+    """Whether the calling thread is in a bubble, even one that stands by between tests."""
+    library = find()
+    return library is not None and bool(library.synctest_is_in_bubble())
+
+
+def is_active() -> bool:
+    library = find()
+    return library is not None and bool(library.synctest_is_active())
+
+
+def active(function: str) -> ctypes.CDLL:
+    """The interface, for a function that only has a meaning on virtual time."""
+    library = find()
+    if library is None or not library.synctest_is_active():
+        raise RuntimeError(
+            f"synctest.{function} was called outside a bubble: put @pytest.mark.synctest on the "
+            "test, or start the program with `synctest run`"
+        )
+    return library
+
+
+def is_in_trio_task() -> bool:
+    try:
+        sys.modules["trio"].lowlevel.current_task()
+    except (KeyError, RuntimeError):
+        return False
+    return True
+
+
+def to_c(text: str) -> bytes:
+    return os.fsencode(text.replace("\0", "\\0"))
+
+
+def from_c(text: bytes | None) -> str | None:
+    return None if text is None else text.decode()
+
+
+def option_list(options: Mapping[str, str]) -> ctypes.Array[c_char_p]:
+    words = [to_c(word) for pair in options.items() for word in pair]
+    return (c_char_p * (len(words) + 1))(*words, None)

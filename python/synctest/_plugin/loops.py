@@ -1,0 +1,135 @@
+"""What event loops need in order to be exact, and to follow a seed."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import math
+import os
+import random
+import selectors
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+# Times this close are the same time. asyncio's own margin of 1 ns is lost in a float after 194
+# days, and a loop on the exact clock would then poll for ever before a timer.
+_MARGIN = 1e-6
+# asyncio and trio cut a longer wait into days.
+_LONGEST_WAIT = 86400
+
+
+def _replace(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
+
+
+def adjust_asyncio(undo: ExitStack, is_exact: bool, seed: int) -> None:
+    _adjust_waits(undo, is_exact)
+    if is_exact:
+        _widen_margin(undo)
+    if seed:
+        _order_ties(undo, random.Random(os.urandom(16)).random)
+    elif is_exact:
+        _order_ties(undo, itertools.count().__next__)
+
+
+def _waits_for_ever() -> bool:
+    timers = getattr(asyncio._get_running_loop(), "_scheduled", None)
+    return bool(timers and timers[0].when() == math.inf)
+
+
+def _adjust_waits(undo: ExitStack, is_exact: bool) -> None:
+    select = selectors.EpollSelector.select
+
+    def adjusted_select(self: Any, timeout: float | None = None) -> Any:
+        if timeout and timeout > 0:
+            # A loop that woke each day for nothing would hide a deadlock.
+            if timeout == _LONGEST_WAIT and _waits_for_ever():
+                timeout = None
+            elif is_exact:
+                # asyncio rounds up to a millisecond, so a float's last bit makes 100 ms into 101.
+                milliseconds = math.ceil((timeout - _MARGIN / 2) * 1000) or 1
+                # epoll rounds up too. It keeps its events for the call below.
+                if not self._selector.poll((milliseconds - 0.5) / 1000, 1):
+                    return []
+                timeout = 0
+        return select(self, timeout)
+
+    _replace(undo, selectors.EpollSelector, "select", adjusted_select)
+
+
+def _widen_margin(undo: ExitStack) -> None:
+    run_forever = asyncio.BaseEventLoop.run_forever
+
+    def run_with_margin(self: Any) -> None:
+        resolution, self._clock_resolution = self._clock_resolution, _MARGIN
+        try:
+            run_forever(self)
+        finally:
+            self._clock_resolution = resolution
+
+    _replace(undo, asyncio.BaseEventLoop, "run_forever", run_with_margin)
+
+
+class _RankedTimer(asyncio.TimerHandle):
+    """A timer with a place among those that are due with it."""
+
+    __slots__ = ("rank",)
+    rank: float
+
+    def __lt__(self, other: Any) -> bool:
+        lead: float = other._when - self._when  # type: ignore[attr-defined]
+        if -_MARGIN / 2 < lead < _MARGIN / 2:
+            return self.rank < getattr(other, "rank", -1)
+        return lead > 0
+
+
+_RankedTimer.__name__ = "TimerHandle"
+
+
+def _order_ties(undo: ExitStack, next_rank: Callable[[], float]) -> None:
+    """asyncio keeps timers in a heap, which gives ties an order that means nothing."""
+
+    def initialise(self: _RankedTimer, *arguments: Any, **named: Any) -> None:
+        initialise_timer(self, *arguments, **named)
+        self.rank = next_rank()
+
+    initialise_timer = asyncio.TimerHandle.__init__
+    _replace(undo, _RankedTimer, "__init__", initialise)
+    _replace(undo, asyncio.events, "TimerHandle", _RankedTimer)
+
+
+def adjust_trio() -> None:
+    """Has trio sleep for good when it has no deadline, so that a deadlock shows.
+
+    This change stays, since a wider fixture may be in such a wait when the test ends.
+    """
+    run: Any = sys.modules.get("trio._core._run")
+    if getattr(run, "_MAX_TIMEOUT", None) != _LONGEST_WAIT:
+        return
+    get_events = run.TheIOManager.get_events
+
+    def adjusted_get_events(self: object, timeout: float) -> object:
+        return get_events(self, -1 if timeout == math.inf else min(timeout, _LONGEST_WAIT))
+
+    run.TheIOManager.get_events, run._MAX_TIMEOUT = adjusted_get_events, math.inf
+
+
+def seed_trio(undo: ExitStack) -> None:
+    """trio shuffles its tasks itself, and keeps these two names for tools that replay it."""
+    run = sys.modules.get("trio._core._run")
+    if run is not None and hasattr(run, "_ALLOW_DETERMINISTIC_SCHEDULING"):
+        _replace(undo, run, "_ALLOW_DETERMINISTIC_SCHEDULING", True)
+        undo.callback(run._r.setstate, run._r.getstate())
+        run._r.seed(os.urandom(16))
+
+
+def interrupt_trio() -> bool:
+    """Does what Ctrl-C would, if trio runs on this thread. Only then does it unwind its tasks."""
+    context = getattr(sys.modules.get("trio._core._run"), "GLOBAL_RUN_CONTEXT", None)
+    interrupt = getattr(getattr(context, "runner", None), "deliver_ki", None)
+    if interrupt:
+        interrupt()
+    return interrupt is not None

@@ -1,0 +1,238 @@
+"""Finds the lowest seed that fails a test.
+
+The wider fixtures are set up once. Each schedule then runs in a fork, so that it starts from the
+same state. A fork would lose other threads and would share sockets, so where there are any, the
+schedules run one after another in this process instead.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import stat
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import IO, Any, NoReturn
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from .. import _values
+from .bubble import Run
+
+Choose = Callable[[int | None], None]
+"""Gives the test's next run a seed, or with `None`, no bubble."""
+Trial = Callable[[int], str | None]
+"""Runs one schedule, and gives the text of its failure."""
+
+_SEEDS = 2**64
+# A long search says how far it has come after this many real seconds, and then this often.
+_QUIET, _PERIOD = 2, 5
+
+
+@dataclass
+class Finding:
+    """The seed that the test is to run with, and how it failed in the search, if it did."""
+
+    seed: int
+    failure: str | None = None
+    place: str = ""
+    shared_because: str | None = None
+    has_repeated: bool = False
+
+    def conclude(self, report: pytest.TestReport) -> str | None:
+        """What to say in a report of the replay. The last one fails, if none before it has."""
+        if self.failure is None:
+            return None
+        found = f"synctest: seed {self.seed} failed, as {self.place}"
+        shared = self.shared_because and (
+            f"\nThe schedules shared one process, because {self.shared_because}. So each saw the "
+            "changes that earlier ones made."
+        )
+        self.has_repeated |= _fails(report)
+        if self.has_repeated:
+            return f"{found}, and failed again when replayed.{shared or ''}"
+        if report.when == "teardown":
+            report.outcome, report.longrepr = "failed", self.failure
+        return (
+            f"{found}, but the failure did not repeat when replayed.\nThe test depends on "
+            "something that no seed fixes, such as real time, or a file or port that schedules "
+            f"share. SYNCTEST_JOBS=1 runs them one at a time.{shared or ''}"
+        )
+
+
+def _fails(report: pytest.TestReport) -> bool:
+    """A search goes on until an expected failure has come about."""
+    if report.skipped:
+        return hasattr(report, "wasxfail")
+    return report.failed and not str(report.longrepr).startswith("[XPASS(strict)]")
+
+
+class _QuietHooks:
+    """A test's hooks, without those that would show a run to anyone."""
+
+    def __init__(self, hooks: object, reports: list[pytest.TestReport]) -> None:
+        self._hooks = hooks
+        self.pytest_runtest_logreport = lambda report: reports.append(report)
+        self.pytest_exception_interact = lambda **_: None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+
+def _run_quietly(item: pytest.Item) -> list[pytest.TestReport]:
+    """Runs the test, and tears down only its own fixtures."""
+    reports: list[pytest.TestReport] = []
+    hooks = _QuietHooks(item.ihook, reports)
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(record=True):
+        patch.setattr(item.session, "gethookproxy", lambda path: hooks)
+        for record in ("_report_sections", "user_properties", "own_markers"):
+            patch.setattr(item, record, list(getattr(item, record)))
+        runtestprotocol(item, nextitem=item.parent)  # type: ignore[arg-type]
+    return reports
+
+
+def _set_up_wider_fixtures(item: pytest.Item) -> bool:
+    """Returns false if the test is skipped, or they fail."""
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    names = getattr(item, "fixturenames", [])
+    scopes = getattr(getattr(item, "callspec", None), "_arg2scope", {})
+
+    def is_wide(name: str) -> bool:
+        if name in scopes:
+            return bool(scopes[name].value != "function")
+        return name in definitions and definitions[name][-1].scope != "function"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(item.config.option, "setuponly", True, raising=False)
+        patch.setattr(item, "fixturenames", list(filter(is_wide, names)), raising=False)
+        return all(report.passed for report in _run_quietly(item))
+
+
+def _descriptors() -> Iterator[tuple[int, os.stat_result]]:
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            yield int(name), os.fstat(int(name))
+
+
+def _connections() -> set[tuple[int, int]]:
+    """The open sockets and pipes. An event loop has one too."""
+    kinds = (stat.S_IFSOCK, stat.S_IFIFO)
+    found = (status for _, status in _descriptors() if stat.S_IFMT(status.st_mode) in kinds)
+    return {(status.st_dev, status.st_ino) for status in found}
+
+
+class Forks:
+    """Runs schedules in copies of this process. Make it before any test."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self.library = library
+        self._own_connections = _connections()
+
+    def obstacle(self, is_worker: bool) -> str | None:
+        if self.library.synctest_is_active():
+            return "pytest ran under `synctest run`"
+        if len(sys._current_frames()) > 1 + is_worker:
+            return "other threads were running"
+        if _connections() - self._own_connections:
+            return "a socket or pipe was open"
+        return None
+
+    def run(self, trial: Trial, seeds: Iterator[int], jobs: int) -> Generator[str | None]:
+        """The result of each seed, in order, from up to `jobs` forks at a time."""
+        running: list[tuple[int, IO[bytes]]] = []
+        try:
+            while True:
+                while len(running) < jobs and (seed := next(seeds, None)) is not None:
+                    running.append(self._start(trial, seed))
+                if not running:
+                    return
+                status = os.waitpid(running[0][0], 0)[1]
+                with running.pop(0)[1] as result:
+                    result.seek(0)
+                    text = result.read().decode()
+                # A fork that leaves no word has not passed, whatever its exit status.
+                ended = f"The process ended with status {os.waitstatus_to_exitcode(status)}."
+                yield text[1:] or None if text else ended
+        finally:
+            for process, result in running:
+                os.kill(process, signal.SIGKILL)
+                os.waitpid(process, 0)
+                result.close()
+
+    def _start(self, trial: Trial, seed: int) -> tuple[int, IO[bytes]]:
+        result = tempfile.TemporaryFile()  # noqa: SIM115 (`run` closes it)
+        now = self.library.synctest_elapsed()
+        with warnings.catch_warnings():
+            # Python counts the engine's own threads, which the fork does not need.
+            warnings.simplefilter("ignore", DeprecationWarning)
+            process = os.fork()
+        if process == 0:
+            self._serve(trial, seed, now, result)
+        return process, result
+
+    def _serve(self, trial: Trial, seed: int, now: int, result: IO[bytes]) -> NoReturn:
+        failure = ""
+        try:
+            _detach_output(result.fileno())
+            self.library.synctest_resume_in_fork(now)
+            failure = trial(seed) or ""
+        except BaseException:  # noqa: BLE001 (a fork must not go on with the session)
+            failure = traceback.format_exc()
+        finally:
+            result.write(b"=" + failure.encode(errors="backslashreplace"))
+            result.flush()
+            os._exit(0)
+
+
+def _detach_output(result: int) -> None:
+    """Drops a fork's output, and gives it empty temporary files of its own, as for capture."""
+    outputs = {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
+    for number, status in list(_descriptors()):
+        is_temporary = stat.S_ISREG(status.st_mode) and not status.st_nlink and not status.st_size
+        if number != result and (is_temporary or (status.st_dev, status.st_ino) in outputs):
+            own = os.memfd_create("synctest")
+            os.dup2(own, number, os.get_inheritable(number))
+            os.close(own)
+
+
+def search(item: pytest.Item, run: Run, choose: Choose, forks: Forks, is_worker: bool) -> Finding:
+    choose(None)
+    if not _set_up_wider_fixtures(item):
+        return Finding(run.seed)
+
+    def trial(seed: int) -> str | None:
+        choose(seed)
+        failed = next(filter(_fails, _run_quietly(item)), None)
+        return None if failed is None else failed.longreprtext or "The test failed."
+
+    def real_now() -> float:
+        return float(forks.library.synctest_real_time(time.CLOCK_MONOTONIC) / _values.SECOND)
+
+    seeds = ((run.seed + index) % _SEEDS for index in range(run.schedules))
+    obstacle = forks.obstacle(is_worker)
+    if factory := getattr(item.config, "_tmp_path_factory", None):
+        factory.getbasetemp()
+    results = (trial(seed) for seed in seeds) if obstacle else forks.run(trial, seeds, run.jobs)
+    reporter = item.config.pluginmanager.get_plugin("terminalreporter")
+    next_line = real_now() + _QUIET
+    with closing(results):
+        for index, failure in enumerate(results):
+            seed, place = (run.seed + index) % _SEEDS, f"{index + 1} of {run.schedules}"
+            if failure:
+                return Finding(seed, failure, f"schedule {place}", obstacle)
+            if reporter and real_now() >= next_line:
+                reporter.write_line(f"synctest: {item.nodeid}: {place} schedules passed")
+                next_line = real_now() + _PERIOD
+    if obstacle and reporter:
+        reporter.write_line(
+            f"synctest: {item.nodeid}: the schedules shared one process: {obstacle}"
+        )
+    return Finding(run.seed)
