@@ -8,7 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import overhead, peers, scale
+from . import overhead, peers, python, scale
 from .process import Program
 from .timing import Timer, attempt
 
@@ -16,7 +16,8 @@ TABLES = (
     peers.threads,
     peers.native,
     peers.tokio,
-    peers.asyncio,
+    python.asyncio,
+    python.marker,
     overhead.paths,
     overhead.outside,
     overhead.harness,

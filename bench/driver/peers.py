@@ -65,17 +65,3 @@ def tokio(timer: Timer, words: Sequence[str]) -> None:
             cost = _snare(timer, tasks) if label == "snare" else timer.cost(builders[label], tasks)
             cells += [cost, ratio(cost, timer.cost(OURS, tasks))]
         table.row(label, *cells)
-
-
-def asyncio(timer: Timer, words: Sequence[str]) -> None:
-    table = Table("asyncio", "A sleep in asyncio (ns)", ["1 task", "/ synctest"], words)
-    sleep = Workload("sleep", "asyncio")
-    ours = programs.synctest_run(programs.asyncio_loop("asyncio:new_event_loop"))
-    builders = {
-        "`synctest run`, stock loop": ours,
-        "async-solipsism": programs.asyncio_loop("async_solipsism:EventLoop", "async-solipsism"),
-        "looptime": programs.asyncio_loop("looptime:new_event_loop", "looptime"),
-    }
-    for label in filter(table.wants, builders):
-        cost = timer.cost(builders[label], sleep)
-        table.row(label, cost, ratio(cost, timer.cost(ours, sleep)))

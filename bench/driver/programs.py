@@ -110,15 +110,3 @@ def go(processors: int) -> Builder:
         return Program((binary,), (("GOMAXPROCS", str(processors)),))
 
     return build
-
-
-def asyncio_loop(factory: str, package: str = "") -> Builder:
-    def build() -> Program:
-        folder = TARGET / "python"
-        if package:
-            install = (sys.executable, "-m", "pip", "install", "--upgrade", "--target", folder)
-            prepare(Program((*install, package)), f"missing: pip did not install {package}")
-        script = BENCH / "peers" / "asyncio_sleep.py"
-        return Program((sys.executable, script, factory), (("PYTHONPATH", str(folder)),))
-
-    return build
