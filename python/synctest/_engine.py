@@ -38,6 +38,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "name_thread": (None, c_char_p),
     "real_time": (c_uint64, c_int),
     "set_alarm": (c_char_p, c_int64),
+    "may_begin": (c_bool,),
     "begin_session": (None, c_int, c_int),
     "resume_in_fork": (None, c_uint64),
     "plan": (c_char_p, _LIST, POINTER(Plan)),

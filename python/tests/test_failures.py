@@ -131,6 +131,20 @@ def test_tasks(run):
     assert result.stdout.str().count(chain[0]) == 5
 
 
+def test_a_loop_that_outlives_the_test_does_not_keep_its_task(run):
+    source = """
+        pytestmark = [pytest.mark.synctest(time_limit=60), pytest.mark.asyncio(loop_scope="module")]
+
+        async def test_polls():
+            while True:
+                await asyncio.sleep(1)
+
+        async def test_next():
+            assert len(asyncio.all_tasks()) == 1
+    """
+    run(source, *ASYNC).assert_outcomes(passed=1, failed=1)
+
+
 def test_a_wait_that_no_exception_ends_stops_the_run(run):
     source = """
         import ctypes

@@ -41,6 +41,14 @@ def test_the_second_start_does_not_show(run, pytester, flags):
     result.stdout.re_match_lines([r"test_it.py .* 100%", r"=+ 3 passed in \d\d?\d?\.\d\ds"])
 
 
+def test_an_unmarked_test_may_fork(run):
+    source = """
+        def test_fork():
+            os.waitpid(os.fork() or os._exit(0), 0)
+    """
+    run(MIXED + source, "-W", "error").assert_outcomes(passed=3)
+
+
 def test_coverage_run(pytester, write):
     write(MIXED)
     coverage = (sys.executable, "-m", "coverage")

@@ -88,6 +88,12 @@ def test_a_wider_fixtures_threads_answer_in_a_search(run):
     result.stdout.fnmatch_lines(["*failed again when replayed.", "*shared one process*"])
 
 
+def test_forks_never_share_a_socket(run, pytester):
+    pytester.makeconftest("import socket\nPAIR = socket.socketpair()")
+    result = run("@pytest.mark.synctest(schedules=2)\ndef test_it(): pass")
+    result.stdout.fnmatch_lines(["*shared one process: a socket or pipe was open", "*1 passed*"])
+
+
 def test_ties_deadlocks_and_failures_that_do_not_repeat(run):
     source = """
         @pytest.mark.synctest(schedules=50)

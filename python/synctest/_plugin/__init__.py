@@ -14,6 +14,9 @@ import pytest
 from .. import _engine
 from . import options, restart
 
+if _engine.find() is not None:
+    from .runner import Runner
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     options.declare(parser)
@@ -41,8 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         f"synctest({', '.join(options.KINDS)}): run the test on virtual time",
     )
-    if _engine.is_in_bubble():
-        from .runner import Runner
-
-        config.pluginmanager.register(Runner(config), "synctest-runner")
+    library = _engine.find()
+    if library is not None and library.synctest_may_begin():
+        config.pluginmanager.register(Runner(config, library), "synctest-runner")
         config.pluginmanager.register(restart.Sequel(config), "synctest-sequel")

@@ -11,6 +11,7 @@ import selectors
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import FrameType
 from typing import Any
 
 # Times this close are the same time. asyncio's own margin of 1 ns is lost in a float after 194
@@ -18,6 +19,11 @@ from typing import Any
 _MARGIN = 1e-6
 # asyncio and trio cut a longer wait into days.
 _LONGEST_WAIT = 86400
+# The functions that run a loop until a task ends, and their variables for that task.
+_MAIN_TASKS: dict[tuple[object, str], str] = {
+    ("asyncio.base_events", "run_until_complete"): "future",
+    ("asyncio.runners", "run"): "task",
+}
 
 
 def _replace(undo: ExitStack, owner: object, name: str, value: object) -> None:
@@ -126,10 +132,20 @@ def seed_trio(undo: ExitStack) -> None:
         run._r.seed(os.urandom(16))
 
 
-def interrupt_trio() -> bool:
-    """Does what Ctrl-C would, if trio runs on this thread. Only then does it unwind its tasks."""
+def interrupt(frame: FrameType | None) -> bool:
+    """Does what Ctrl-C would to an event loop on this thread, so that its main task unwinds.
+
+    Returns whether there is one. A loop that outlives the test would otherwise keep the task.
+    """
     context = getattr(sys.modules.get("trio._core._run"), "GLOBAL_RUN_CONTEXT", None)
-    interrupt = getattr(getattr(context, "runner", None), "deliver_ki", None)
-    if interrupt:
-        interrupt()
-    return interrupt is not None
+    if interrupt_trio := getattr(getattr(context, "runner", None), "deliver_ki", None):
+        interrupt_trio()
+        return True
+    while frame:
+        name = _MAIN_TASKS.get((frame.f_globals.get("__name__"), frame.f_code.co_name))
+        task = frame.f_locals.get(name) if name else None
+        if isinstance(task, asyncio.Task):
+            task.get_loop().call_soon_threadsafe(task.cancel)
+            return True
+        frame = frame.f_back
+    return False

@@ -103,8 +103,13 @@ class Starter:
                 self._do_without(marked, "synctest: only xdist's local workers can have a bubble")
             else:
                 config.workeroutput["synctest"] = True  # type: ignore[attr-defined]
-                pytest.exit("synctest starts the workers again")
         return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self) -> None:
+        """A worker stops only now, when every other one has finished collecting too."""
+        if getattr(self._config, "workeroutput", {}).get("synctest"):
+            pytest.exit("synctest starts the workers again")
 
     def _do_without(self, marked: Sequence[pytest.Item], reason: str) -> None:
         for item in marked:
@@ -189,7 +194,8 @@ class Sequel:
     def pytest_runtest_logstart(self) -> None:
         self._silence.close()
 
-    pytest_sessionfinish = pytest_internalerror = pytest_enter_pdb = pytest_runtest_logstart
+    pytest_runtest_protocol = pytest_sessionfinish = pytest_runtest_logstart
+    pytest_internalerror = pytest_enter_pdb = pytest_runtest_logstart
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -47,17 +49,24 @@ def _users(request: pytest.FixtureRequest) -> Iterator[pytest.Item]:
             yield item
 
 
+def _before_fork() -> None:
+    """Python warns of a fork beside other threads, and would count the engine's own."""
+    if len(sys._current_frames()) == 1:
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+
+
+os.register_at_fork(before=_before_fork)
+
+
 class Runner:
-    def __init__(self, config: pytest.Config) -> None:
-        library = _engine.find()
-        assert library is not None
+    def __init__(self, config: pytest.Config, library: ctypes.CDLL) -> None:
         self._library = library
         self._config = config
         self._sources = options.Sources(config)
         self._check_sources()
         self._channel = _channel(config)
         library.synctest_begin_session(_SIGNAL, self._channel)
-        self._real_time = RealTime(config, library, self._is_chosen)
+        self._real_time = RealTime(config, library, self._can_run)
         config.pluginmanager.register(self._real_time, "synctest-real-time")
         self._leftovers = Leftovers(library)
         self._forks = search.Forks(library)
@@ -90,18 +99,23 @@ class Runner:
     def _is_chosen(self, item: pytest.Item) -> bool:
         return self._sources.covers_all or options.is_marked(item)
 
+    def _can_run(self, item: pytest.Item) -> bool:
+        return self._is_chosen(item) and threading.current_thread() is threading.main_thread()
+
     def _plan(self, item: pytest.Item) -> Run | None:
         chosen = self._sources.of(item)
+        if chosen is not None and not self._can_run(item):
+            reason = "only the main thread can be interrupted, so pytest must run there"
+            pytest.fail(f"synctest: {reason}", pytrace=False)
         return None if chosen is None else Run.plan(self._library, item, chosen)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> None:
         """A search only chooses a seed. The test then runs with that seed, as any other does."""
         self._found = self._bubble = None
-        if not self._is_chosen(item):
+        if not self._can_run(item):
             return
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(_SIGNAL, self._on_signal)
+        signal.signal(_SIGNAL, self._on_signal)
         self._real_time.take_over_faulthandler()
         # anyio would import it in the middle of the test, which is too late to adjust it.
         if "anyio_backend" in getattr(item, "fixturenames", ()):
@@ -200,7 +214,7 @@ class Runner:
         if not self._is_in_phase or not self._bubble or not self._bubble.is_failing():
             return
         self._interruptions += 1
-        if self._interruptions > 1 or not loops.interrupt_trio():
+        if self._interruptions > 1 or not loops.interrupt(frame):
             raise Interrupted
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -129,19 +129,22 @@ def _connections() -> set[tuple[int, int]]:
     return {(status.st_dev, status.st_ino) for status in found}
 
 
+# The plugin imports this module before any conftest.py, so the tests know nothing of these.
+_INHERITED = _connections()
+
+
 class Forks:
-    """Runs schedules in copies of this process. Make it before any test."""
+    """Runs schedules in copies of this process."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
-        self._own_connections = _connections()
 
     def obstacle(self, is_worker: bool) -> str | None:
         if self.library.synctest_is_active():
             return "pytest ran under `synctest run`"
         if len(sys._current_frames()) > 1 + is_worker:
             return "other threads were running"
-        if _connections() - self._own_connections:
+        if _connections() - _INHERITED:
             return "a socket or pipe was open"
         return None
 
@@ -171,7 +174,7 @@ class Forks:
         result = tempfile.TemporaryFile()  # noqa: SIM115 (`run` closes it)
         now = self.library.synctest_elapsed()
         with warnings.catch_warnings():
-            # Python counts the engine's own threads, which the fork does not need.
+            # The fork does not need an xdist worker's other thread.
             warnings.simplefilter("ignore", DeprecationWarning)
             process = os.fork()
         if process == 0:
@@ -198,9 +201,8 @@ def _detach_output(result: int) -> None:
     for number, status in list(_descriptors()):
         is_temporary = stat.S_ISREG(status.st_mode) and not status.st_nlink and not status.st_size
         if number != result and (is_temporary or (status.st_dev, status.st_ino) in outputs):
-            own = os.memfd_create("synctest")
-            os.dup2(own, number, os.get_inheritable(number))
-            os.close(own)
+            with tempfile.TemporaryFile() as own:
+                os.dup2(own.fileno(), number, os.get_inheritable(number))
 
 
 def search(item: pytest.Item, run: Run, choose: Choose, forks: Forks, is_worker: bool) -> Finding:

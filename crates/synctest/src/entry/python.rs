@@ -109,6 +109,11 @@ extern "C" fn synctest_set_alarm(after: i64) -> Text {
     give(tests::set_alarm(after.try_into().ok().map(Duration::from_nanos)).err())
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn synctest_may_begin() -> bool {
+    tests::may_begin()
+}
+
 /// A `channel` below zero is none.
 #[unsafe(no_mangle)]
 extern "C" fn synctest_begin_session(signal: i32, channel: i32) {

@@ -92,11 +92,13 @@ def tasks() -> Iterator[tuple[str, str, str, str]]:
     for task in gc.get_objects() if asyncio or trio else ():
         if asyncio and issubclass(type(task), asyncio.Task) and task.get_loop().is_running():
             name, calls = task.get_name(), awaits(task.get_coro())
-        elif trio and type(task) is trio.lowlevel.Task and not task.name.startswith("<"):
+        elif trio and type(task) is trio.lowlevel.Task:
             name, calls = task.name, awaits(task.coro)
         else:
             continue
-        shown = [call for call in calls if is_users(call[0])] or calls[-1:]
+        # trio's own two tasks are always there.
+        own = [] if calls and module_of(calls[-1][0]) == "trio" else calls[-1:]
+        shown = [call for call in calls if is_users(call[0])] or own
         if shown:
             yield "", name, "", "".join("at {1}, in {0}\n".format(*place(*call)) for call in shown)
 

@@ -66,15 +66,24 @@ impl Plan {
     }
 }
 
-/// The program is a test runner. If its clock is real, the bubble stands by until the first test.
+/// The program is a test runner. If its clock is real, the bubble stands by until the first test. A
+/// program that runs pytest more than once has one session.
 pub fn begin_session(signal: i32, channel: Option<i32>) {
     with_state(|handle, state| {
+        if state.session.is_some() {
+            return;
+        }
         let config = retune::config(handle);
         if config.clock == Clock::Real {
             retune::retune(handle, &Config { start: real_calendar(), ..config }, Purpose::Program);
         }
         state.session = Some(Session { config, signal, channel, abandoned: vec![], alarm: None });
     });
+}
+
+/// Whether a test may begin. One that runs pytest itself keeps its bubble for the tests inside.
+pub fn may_begin() -> bool {
+    with_state(|_, state| state.test.is_none()).unwrap_or(false)
 }
 
 /// Gives a forked copy of the test runner a bubble of its own, whose clock goes on from `now`.
