@@ -27,6 +27,16 @@ fn main() {
     }
     if supported {
         println!("cargo::rustc-cfg=supported");
+        // Processes share memory only if one compiler has laid it out for all of them.
+        let compiler =
+            std::process::Command::new(std::env::var_os("RUSTC").expect("cargo sets it"))
+                .arg("--version")
+                .output()
+                .expect("the compiler runs");
+        println!(
+            "cargo::rustc-env=SYNCTEST_COMPILER={}",
+            String::from_utf8_lossy(&compiler.stdout)
+        );
         // cargo-synctest builds this crate again, as the library that it preloads.
         println!("cargo::metadata=source={}", env!("CARGO_MANIFEST_DIR"));
     }

@@ -44,6 +44,8 @@ pub enum Wait {
     FileLock(i32),
     /// A signal.
     Signal,
+    /// `SIGCONT`, since its process has been stopped.
+    Continuation,
     /// A change in memory: the thread is in a spin.
     Spin,
     /// The end of a bubble that it started from inside a command's bubble.
@@ -63,6 +65,8 @@ pub enum Waker {
     Signal,
     /// Everything else was blocked.
     Idle,
+    /// Another process of the bubble.
+    Process,
     /// A thread or process outside the bubble.
     Outside,
 }
@@ -72,6 +76,8 @@ pub enum Waker {
 pub enum Hold {
     /// That child or other descendant has not exited. An id below 1 means that it is not known.
     Child(i32),
+    /// That process of the bubble is at work, or has been stopped from outside.
+    Process(i32),
     /// A thread waits on that terminal.
     Terminal(i32),
     /// A thread waits on that socket, whose other end is not the bubble's.

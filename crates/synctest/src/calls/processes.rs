@@ -29,7 +29,6 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
     Some(unsafe {
         match number {
             SYS_wait4 | SYS_waitid => wait(handle, WaitCall::new(number, *args)),
-            SYS_fork | SYS_vfork => fork(handle, 0, Call::new(SYS_clone, args!(libc::SIGCHLD))),
             SYS_clone => fork(handle, a, Call::new(number, *args)),
             SYS_clone3 => {
                 let flags: In<usize> = super::args::Arg::decode(a);
@@ -50,7 +49,31 @@ pub fn refuse_shared_memory(handle: &mut Handle) -> Reply {
     Err(Failed(libc::ENOSYS))
 }
 
-/// A fork that did not go through libc, whose handlers would have dealt with it.
+/// The call to make for a fork whose child shares nothing with its parent, and so can be in the bubble.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[inline(always)]
+#[allow(non_upper_case_globals)]
+pub unsafe fn plain_fork(number: i64, args: &Args) -> Option<(i64, Args)> {
+    const HARMLESS: i32 = libc::CSIGNAL
+        | libc::CLONE_PIDFD
+        | libc::CLONE_PARENT_SETTID
+        | libc::CLONE_CHILD_SETTID
+        | libc::CLONE_CHILD_CLEARTID;
+    let (flags, stack) = match number {
+        SYS_fork | SYS_vfork => return Some((SYS_clone, args!(libc::SIGCHLD))),
+        SYS_clone => (args[0], args[1]),
+        // SAFETY: the caller's promise. These are the first and the sixth word of `clone_args`.
+        SYS_clone3 if args[0] != 0 && args[1] >= 64 => unsafe {
+            (*(args[0] as *const usize), *(args[0] as *const usize).add(5))
+        },
+        _ => return None,
+    };
+    (flags & !(HARMLESS as usize) == 0 && stack == 0).then_some((number, *args))
+}
+
+/// Any other fork that did not go through libc. Its child is outside.
 fn fork(handle: &mut Handle, flags: usize, call: Call) -> Reply {
     if flags as i32 & libc::CLONE_VM != 0 {
         return refuse_shared_memory(handle);
@@ -102,6 +125,11 @@ impl WaitCall {
             libc::P_PGID => Some(group(second)),
             _ => None,
         }
+    }
+
+    fn of_pidfd(&self) -> Option<i32> {
+        let has_pidfd = self.is_waitid && self.args[0] as libc::idtype_t == libc::P_PIDFD;
+        has_pidfd.then(|| children::of_pidfd(self.args[1] as i32))?
     }
 
     /// The options, as `waitid` takes them.
@@ -170,8 +198,10 @@ fn wait(handle: &mut Handle, call: WaitCall) -> Reply {
             handle.turn(Turn::Poll);
             return Ok(0);
         }
+        let named = call.of_pidfd().unwrap_or(child);
+        let hold = (!handle.outside().is_in_tree(named)).then_some(Hold::Child(named));
         let block = Block::new(Wait::Child, Key::NONE, Deadline::NONE).rechecked(true);
-        let waker = holding(handle, Some(Hold::Child(child)), |handle| {
+        let waker = holding(handle, hold, |handle| {
             handle.block_until(&block, |_| {
                 reply = call.attempt();
                 reply.is_some()

@@ -2,15 +2,17 @@
 
 use super::Reply;
 use super::Stop::{self, Failed, Forward, Restart};
-use super::args::{Call, In, Out, decode};
+use super::args::{Arg, Call, In, Out, decode};
 use super::io::descriptors;
 use super::waiting::is_valid;
 use crate::engine::io::Kind;
+use crate::engine::life::descendants;
 use crate::engine::{Handle, orphans};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Id, Key, NEVER, Stamp, Turn};
 use crate::sys::actions::{self, Action, KernelAction, LAST_SIGNAL};
 use crate::sys::arch::Args;
+use crate::sys::children;
 use crate::sys::kernel::{self, args, signal_info};
 use crate::sys::signals::{NO_ALTERNATE_STACK, SS_AUTODISARM};
 use libc::{EFAULT, EINTR, EINVAL, siginfo_t, stack_t};
@@ -32,6 +34,7 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
     let &[a, b, c, d, ..] = args;
     // SAFETY: the caller's promise, and each handler takes the types of its call.
     Some(unsafe {
+        let call = Call::new(number, *args);
         match number {
             SYS_rt_sigprocmask => decode!(change_mask(handle, a, b, c, d)),
             SYS_rt_sigaction => decode!(change_action(handle, a, b, c, d)),
@@ -40,11 +43,20 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
             SYS_rt_sigsuspend => decode!(suspend(handle, a)),
             SYS_pause => pause(handle),
             SYS_sigaltstack => decode!(alternate_stack(handle, a, b)),
-            SYS_kill => decode!(to_process(handle, a, b, 0)),
-            SYS_rt_sigqueueinfo => decode!(to_process(handle, a, b, c)),
-            SYS_tkill => decode!(to_thread_id(handle, kernel::process_id(), a, b, 0)),
-            SYS_tgkill => decode!(to_thread_id(handle, a, b, c, 0)),
-            SYS_rt_tgsigqueueinfo => decode!(to_thread_id(handle, a, b, c, d)),
+            SYS_kill => to_process(handle, a as i32, b as i32, In::decode(0), call),
+            SYS_rt_sigqueueinfo => to_process(handle, a as i32, b as i32, In::decode(c), call),
+            SYS_tkill => {
+                let ids = [kernel::process_id(), a as i32];
+                to_thread_id(handle, ids, b as i32, In::decode(0), call)
+            }
+            SYS_tgkill | SYS_rt_tgsigqueueinfo => {
+                let details = In::decode(if number == SYS_tgkill { 0 } else { d });
+                to_thread_id(handle, [a as i32, b as i32], c as i32, details, call)
+            }
+            libc::SYS_pidfd_send_signal => match children::of_pidfd(a as i32) {
+                Some(process @ 1..) => send_to_other(handle, process, b as i32, call),
+                _ => Err(Forward),
+            },
             SYS_signalfd | SYS_signalfd4 => {
                 decode!(note_reader(handle, b));
                 let args = args!(a, b, c, if number == SYS_signalfd { 0 } else { d });
@@ -204,7 +216,11 @@ fn alternate_stack(handle: &mut Handle, new: In<stack_t>, old: Out<stack_t>) -> 
 pub fn send(handle: &mut Handle, target: Option<Id>, info: siginfo_t) -> Reply {
     match info.si_signo {
         0 => {}
-        1..=LAST_SIGNAL => handle.signals().send(target, info),
+        signal @ 1..=LAST_SIGNAL => {
+            descendants::signalling_self(handle, signal, |handle| {
+                handle.signals().send(target, info)
+            });
+        }
         _ => return Err(Failed(EINVAL)),
     }
     Ok(0)
@@ -217,18 +233,29 @@ fn details_of(signal: i32, code: i32, given: In<siginfo_t>) -> siginfo_t {
     info
 }
 
-/// The kernel sends a signal to a receiver outside, which may answer.
-fn send_outside(handle: &mut Handle) -> Reply {
+/// The kernel sends a signal to other processes. One that is outside may answer.
+fn send_to_other(handle: &mut Handle, target: i32, signal: i32, call: Call) -> Reply {
     // A daemon that has exited must be gone for a program that asks after it.
     orphans::reap_exited();
     handle.outside().note_contact();
-    Err(Forward)
+    if !(1..=LAST_SIGNAL).contains(&signal) {
+        // To ask whether a process is still there is to poll it.
+        handle.turn(Turn::Poll);
+        return Err(Forward);
+    }
+    descendants::signalling(handle, target, signal, || call.make())
 }
 
 /// `kill` and `rt_sigqueueinfo`.
-fn to_process(handle: &mut Handle, process: i32, signal: i32, details: In<siginfo_t>) -> Reply {
+fn to_process(
+    handle: &mut Handle,
+    process: i32,
+    signal: i32,
+    details: In<siginfo_t>,
+    call: Call,
+) -> Reply {
     if process != kernel::process_id() {
-        return send_outside(handle);
+        return send_to_other(handle, process, signal, call);
     }
     send(handle, None, details_of(signal, libc::SI_USER, details))
 }
@@ -236,16 +263,20 @@ fn to_process(handle: &mut Handle, process: i32, signal: i32, details: In<siginf
 /// `tkill`, `tgkill` and `rt_tgsigqueueinfo`.
 fn to_thread_id(
     handle: &mut Handle,
-    process: i32,
-    thread_id: i32,
+    [process, thread_id]: [i32; 2],
     signal: i32,
     details: In<siginfo_t>,
+    call: Call,
 ) -> Reply {
     match handle.threads().find_by_thread_id(thread_id) {
         Some(id) if process == kernel::process_id() => {
             send(handle, Some(id), details_of(signal, libc::SI_TKILL, details))
         }
-        _ => send_outside(handle),
+        _ if process == kernel::process_id() => {
+            handle.outside().note_contact();
+            Err(Forward)
+        }
+        _ => send_to_other(handle, process, signal, call),
     }
 }
 

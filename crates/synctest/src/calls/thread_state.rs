@@ -11,7 +11,7 @@ use super::args::{Arg, Call, Out};
 use super::number::*;
 use super::pthread::threads::get_name;
 use crate::engine::Handle;
-use crate::engine::life::{is_whole_program, owns_carrier};
+use crate::engine::life::{descendants, is_whole_program, owns_carrier};
 use crate::model::ROOT;
 use crate::report::Cause;
 use crate::sys::arch::Args;
@@ -34,6 +34,8 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
                 handle.threads().set_name(id, CStr::from_ptr(b as *const _).to_bytes());
                 Ok(0)
             }
+            // A child may need these, and it does no harm outside.
+            _ if isolates(number, a as i32) && descendants::leave_bubble(handle) => Err(Forward),
             (SYS_unshare, flags) if flags != 0 => unshare(handle, Call::new(number, *args), flags),
             (SYS_setns, fd) => enter_namespace(handle, Call::new(number, *args), fd, b as i32),
             _ => match setting_of(number, a as i32) {
@@ -49,6 +51,16 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
             },
         }
     })
+}
+
+/// Whether the call may cut a process off from the others of its tree, or from calls that it needs.
+fn isolates(number: i64, first: i32) -> bool {
+    match (number, first) {
+        (SYS_unshare, flags) => flags & !(CLONE_FS | CLONE_FILES | CLONE_SYSVSEM) != 0,
+        (SYS_seccomp, mode) => mode as u32 <= SECCOMP_SET_MODE_FILTER,
+        (SYS_setns | SYS_landlock_restrict_self, _) | (SYS_prctl, PR_SET_SECCOMP) => true,
+        _ => false,
+    }
 }
 
 /// For a call on a thread's affinity or priority: which argument names the thread, and whether the

@@ -19,6 +19,8 @@ pub mod threads;
 
 pub mod signals;
 
+pub mod tree;
+
 pub mod io;
 
 pub mod cpu_clocks;
@@ -45,7 +47,7 @@ pub use life::gate::{
     with_engine,
 };
 pub use life::process::{
-    IDENTIFY, after_starting, before_starting, identity, in_forked_child, is_first_copy, prepare,
-    replacing_program, starting_others, without_traps,
+    IDENTIFY, after_starting, before_starting, identify, in_forked_child, is_first_copy,
+    layout_of_first_copy, prepare, replacing_program, starting_others, without_traps,
 };
 pub use part::Part;

@@ -97,6 +97,11 @@ pub fn may_exist() -> bool {
     MAY_HAVE_ORPHANS.load(SeqCst)
 }
 
+/// Called in the child of a fork, which has no children.
+pub(super) fn forget() {
+    MAY_HAVE_ORPHANS.store(false, SeqCst);
+}
+
 impl Table {
     const fn new(process: i32) -> Self {
         Self {

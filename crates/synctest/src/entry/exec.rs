@@ -3,8 +3,9 @@
 //! glibc's exec functions call each other past their symbols, so each one is replaced.
 
 use super::replace;
-use crate::engine::replacing_program;
+use crate::engine::{replacing_program, with_engine};
 use crate::harness::ambient::{self, program};
+use crate::harness::descendants;
 use crate::harness::environment::{self, Strings};
 use crate::sys::kernel;
 use crate::sys::next::next;
@@ -13,9 +14,9 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Makes the exec in `real` with the environment that keeps a command's bubble going.
+/// Makes the exec in `real` with the environment that keeps the bubble going.
 unsafe fn exec(
-    locate: impl FnOnce() -> Option<PathBuf>,
+    locate: impl Fn() -> Option<PathBuf> + Copy,
     environment: usize,
     real: impl FnOnce(Strings) -> i32,
 ) -> isize {
@@ -23,14 +24,26 @@ unsafe fn exec(
         replacing_program(|| real(environment));
         kernel::errno()
     };
-    // SAFETY: the program passed null or a valid list.
-    kernel::set_errno(unsafe { ambient::carry_over(locate, environment as Strings, attempt) });
+    // SAFETY: the program passed null or a valid list, and each step makes another of it.
+    kernel::set_errno(unsafe {
+        let in_tree = |list| descendants::carry_over(locate, list, attempt);
+        ambient::carry_over(locate, environment as Strings, in_tree)
+    });
     -1
 }
 
-unsafe fn text<'a>(string: usize) -> Option<&'a OsStr> {
+pub(super) unsafe fn text<'a>(string: usize) -> Option<&'a OsStr> {
     // SAFETY: the program passed a C string.
     (string != 0).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(string as _) }.to_bytes()))
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_MAIN: extern "C" fn() = before_exit;
+
+extern "C" fn before_exit() {
+    ambient::before_exit();
+    with_engine(crate::engine::life::descendants::before_exit);
 }
 
 /// What `path` means relative to a descriptor. An empty one means the descriptor itself.
@@ -63,7 +76,7 @@ replace! {
     fn execvp(name, arguments) { execvpe(name, arguments, environment::current() as usize) }
 
     fn _exit(code) {
-        ambient::before_exit();
+        before_exit();
         next!(_exit(code) -> isize)
     }
     fn _Exit(code) { _exit(code) }

@@ -19,6 +19,7 @@ mod locks;
 mod processes;
 mod python;
 mod raw;
+mod shell;
 mod signals;
 mod stdio;
 mod threads;

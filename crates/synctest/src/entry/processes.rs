@@ -1,67 +1,141 @@
 //! Starting child processes and waiting for them, and changing the process's user and group.
 
-use super::{call, replace, to_libc};
-use crate::calls::processes::{WaitCall, refuse_shared_memory};
+use super::{call, is_in_bubble, replace, shell, to_libc};
+use crate::calls::processes::{self, WaitCall, refuse_shared_memory};
 use crate::calls::{Reply, Stop, serve};
+use crate::engine::carrier::watchdog;
+use crate::engine::life::descendants::{self, Ticket};
+use crate::engine::life::{is_whole_program, owns_carrier};
 use crate::engine::orphans;
-use crate::engine::{in_forked_child, starting_others, with_engine, without_traps};
-use crate::heap;
+use crate::engine::{Handle, in_forked_child, starting_others, with_engine, without_traps};
+use crate::harness::ambient::program;
+use crate::harness::descendants::Admission;
+use crate::harness::environment::Strings;
 use crate::model::ROOT;
 use crate::sys::arch;
 use crate::sys::children;
 use crate::sys::kernel::{self, args, zeroed};
 use crate::sys::next::next;
+use crate::{harness, heap};
 use libc::{SYS_wait4, SYS_waitid};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// The start of a child, in a bubble or not. It is recorded when this is dropped, as a cancellation
 /// does too.
 struct Start {
     child: Option<i32>,
+    /// Its place in the bubble, unless it is to be outside.
+    ticket: Option<Ticket>,
 }
 
 impl Start {
-    fn begin() -> Self {
-        with_engine(|handle| handle.expect_child()).unwrap_or_else(orphans::note_starting);
-        Self { child: None }
+    fn begin(ticket: Option<Ticket>) -> Self {
+        if ticket.is_none() {
+            with_engine(|handle| handle.expect_child()).unwrap_or_else(orphans::note_starting);
+        }
+        Self { child: None, ticket }
     }
 }
 
 impl Drop for Start {
     fn drop(&mut self) {
         let (child, errno) = (self.child.filter(|&child| child > 0), kernel::errno());
-        if with_engine(|handle| handle.outside().note_child(child)).is_none() {
+        let note = |handle: &mut Handle| match &self.ticket {
+            Some(ticket) => descendants::started(handle, ticket, child),
+            None => handle.outside().note_child(child),
+        };
+        if with_engine(note).is_none() {
             orphans::note_started(child);
         }
         kernel::set_errno(errno);
     }
 }
 
-/// Runs `real`, which gives a child's id as `fork` does.
-fn forking(real: impl FnOnce() -> isize) -> isize {
-    let mut start = Start::begin();
+/// Runs `real`, which gives a child's id as `fork` does, and takes the child out of this process's
+/// engine. With `may_join`, it gets one of its own.
+fn forking(may_join: bool, real: impl FnOnce() -> isize) -> isize {
+    let inheritance = may_join.then(harness::descendants::admit_fork).flatten();
+    let mut start = Start::begin(inheritance.as_ref().map(|inheritance| inheritance.ticket));
     let child = real() as i32;
     start.child = Some(child);
     if child == 0 {
         std::mem::forget(start);
         // SAFETY: this is the child's one thread.
         unsafe { heap::recover_after_fork() };
+        inheritance.iter().for_each(descendants::join_after_fork);
     }
     child as isize
+}
+
+/// As [`forking`], for a fork that runs no handlers.
+fn forking_bare(real: impl FnOnce() -> isize) -> isize {
+    forking(true, || {
+        let child = real();
+        if child as i32 == 0 {
+            // SAFETY: this is the child's one thread, and it is not inside the engine.
+            unsafe { in_forked_child() };
+        }
+        child
+    })
+}
+
+/// Makes a system call that is a plain fork. `None` for any other.
+///
+/// # Safety
+/// The call is sound with these arguments.
+#[inline(always)]
+pub unsafe fn fork_by_number(number: i64, args: &arch::Args) -> Option<isize> {
+    // SAFETY: the caller's promise.
+    let call = unsafe { processes::plain_fork(number, args) }?;
+    // SAFETY: as above. The call is made from libc, where it does not trap.
+    let real = |(number, [a, b, c, d, e, f]): (i64, arch::Args)| unsafe {
+        next!(syscall(number, a, b, c, d, e, f) -> isize)
+    };
+    with_engine(|_| ()).map(|()| forking_bare(|| real(call)))
+}
+
+/// Runs `real` with the file actions and the environment that the program is to have. It gives an error
+/// number and the child's id. With `searches`, the program is looked for as `execvp` would.
+///
+/// # Safety
+/// The arguments are those of `posix_spawn`.
+unsafe fn spawning(
+    (path, searches): (usize, bool),
+    [actions, environment]: [usize; 2],
+    real: impl FnOnce(usize, usize) -> (i32, Option<i32>),
+) -> isize {
+    // SAFETY: the caller's promise.
+    let name = unsafe { super::exec::text(path) };
+    let locate = |folder: &Path| match name? {
+        name if searches && !name.as_bytes().contains(&b'/') => program::find(name),
+        name => Some(folder.join(name)).filter(|path| program::is_executable(path)),
+    };
+    // SAFETY: the caller's promise.
+    let admission = unsafe { Admission::new(locate, actions, environment as Strings) };
+    let mut start = Start::begin(admission.as_ref().map(|admission| admission.ticket));
+    let real = |actions, list: Strings| without_traps(|| real(actions, list as usize));
+    let failure;
+    (failure, start.child) = match &admission {
+        // SAFETY: the caller's promise.
+        Some(admission) => unsafe { admission.spawn(environment as Strings, real) },
+        None => real(actions, environment as Strings),
+    };
+    failure as isize
 }
 
 /// Runs `real`, which stores a child's id as `posix_spawn` does.
 ///
 /// # Safety
 /// `result` is null or room for a process id.
-unsafe fn spawn(result: usize, real: impl FnOnce(*mut i32) -> i32) -> isize {
-    let (mut start, mut child) = (Start::begin(), 0);
-    let failure = without_traps(|| real(&raw mut child));
-    if failure == 0 {
-        start.child = Some(child);
-        // SAFETY: the caller's promise.
-        unsafe { (result as *mut i32).as_mut() }.into_iter().for_each(|result| *result = child);
+unsafe fn with_id(result: usize, real: impl FnOnce(*mut i32) -> i32) -> (i32, Option<i32>) {
+    let mut child = 0;
+    let failure = real(&raw mut child);
+    // SAFETY: the caller's promise.
+    if let (0, Some(result)) = (failure, unsafe { (result as *mut i32).as_mut() }) {
+        *result = child;
     }
-    failure as isize
+    (failure, (failure == 0).then_some(child))
 }
 
 /// Runs `real`, which stores a child's pidfd as `pidfd_spawn` does. A program may find that function
@@ -69,38 +143,31 @@ unsafe fn spawn(result: usize, real: impl FnOnce(*mut i32) -> i32) -> isize {
 ///
 /// # Safety
 /// `result` is room for a descriptor.
-unsafe fn spawn_with_pidfd(
+unsafe fn with_pidfd(
     result: usize,
-    real: impl FnOnce() -> isize,
-    plain: impl FnOnce(usize) -> isize,
-) -> isize {
-    let (mut start, result) = (Start::begin(), result as *mut i32);
-    let failure = without_traps(|| {
-        let failure = real() as i32;
-        if failure == 0 {
-            // SAFETY: the caller's promise, and the call has filled it.
-            start.child = children::of_pidfd(unsafe { *result });
-        }
-        failure
-    });
-    drop(start);
-    if failure >= 0 {
-        return failure as isize;
-    }
-    let mut child = 0_i32;
-    if let failure @ 1.. = plain(&raw mut child as usize) {
-        return failure;
-    }
-    // SAFETY: the caller's promise, and the call takes no pointers.
+    real: impl FnOnce() -> i32,
+    plain: impl FnOnce(*mut i32) -> i32,
+) -> (i32, Option<i32>) {
+    let result = result as *mut i32;
+    // SAFETY: the caller's promise. A call that succeeds fills it, and `pidfd_open` takes no pointers.
     unsafe {
-        *result = libc::syscall(libc::SYS_pidfd_open, child, 0) as i32;
-        if *result < 0 { kernel::errno() as isize } else { 0 }
+        match real() {
+            0 => (0, children::of_pidfd(*result)),
+            failure @ 1.. => (failure, None),
+            _ => match with_id(0, plain) {
+                (_, Some(child)) => {
+                    *result = kernel::raw!(SYS_pidfd_open, child) as i32;
+                    ((*result).min(0).abs(), Some(child))
+                }
+                failure => failure,
+            },
+        }
     }
 }
 
 /// Runs `real`, which starts children and waits for them without passing a symbol.
 fn with_unseen_children(real: impl FnOnce() -> isize) -> isize {
-    let _start = Start::begin();
+    let _start = Start::begin(None);
     starting_others(real)
 }
 
@@ -108,7 +175,7 @@ fn with_unseen_children(real: impl FnOnce() -> isize) -> isize {
 fn open_process(real: impl FnOnce() -> isize) -> isize {
     /// glibc's `struct _IO_proc_file` is a `FILE` and a table of functions, and then the child's id.
     const CHILD: isize = 216 + 8;
-    let mut start = Start::begin();
+    let mut start = Start::begin(None);
     let stream = starting_others(real);
     // SAFETY: a stream from `popen` is such a structure.
     start.child = (stream != 0).then(|| unsafe { *((stream + CHILD) as *const i32) });
@@ -152,8 +219,16 @@ macro_rules! wait {
 fn as_root(real: impl Fn() -> isize) -> isize {
     let outcome = with_engine(|handle| {
         let root = handle.threads().thread_pointer(ROOT);
+        // glibc aborts unless every thread can make the change, and the watchdog may lack a capability
+        // that the program has given its one thread. A new watchdog inherits them all.
+        let is_alone = is_whole_program(handle) && owns_carrier(handle);
+        if is_alone {
+            watchdog::stop();
+        }
         // SAFETY: the root is the caller or is stopped, and `errno` is looked up afresh.
-        unsafe { arch::as_thread(root, || (real(), kernel::errno())) }
+        let outcome = unsafe { arch::as_thread(root, || (real(), kernel::errno())) };
+        watchdog::rouse();
+        outcome
     });
     let Some((result, errno)) = outcome else { return real() };
     kernel::set_errno(errno);
@@ -162,29 +237,34 @@ fn as_root(real: impl Fn() -> isize) -> isize {
 
 replace! {
     fn posix_spawn(result, path, actions, attributes, arguments, environment) {
-        spawn(result, |child| next!(posix_spawn(child, path, actions, attributes, arguments, environment) -> i32))
+        spawning((path, false), [actions, environment], |actions, list| {
+            with_id(result, |child| next!(posix_spawn(child, path, actions, attributes, arguments, list) -> i32))
+        })
     }
     fn posix_spawnp(result, path, actions, attributes, arguments, environment) {
-        spawn(result, |child| next!(posix_spawnp(child, path, actions, attributes, arguments, environment) -> i32))
+        spawning((path, true), [actions, environment], |actions, list| {
+            with_id(result, |child| next!(posix_spawnp(child, path, actions, attributes, arguments, list) -> i32))
+        })
     }
     fn pidfd_spawn(result, path, actions, attributes, arguments, environment) {
-        spawn_with_pidfd(result, || real!(), |child| posix_spawn(child, path, actions, attributes, arguments, environment))
+        spawning((path, false), [actions, environment], |actions, list| {
+            let real = || next!(pidfd_spawn(result, path, actions, attributes, arguments, list) -> i32);
+            with_pidfd(result, real, |child| next!(posix_spawn(child, path, actions, attributes, arguments, list) -> i32))
+        })
     }
     fn pidfd_spawnp(result, path, actions, attributes, arguments, environment) {
-        spawn_with_pidfd(result, || real!(), |child| posix_spawnp(child, path, actions, attributes, arguments, environment))
+        spawning((path, true), [actions, environment], |actions, list| {
+            let real = || next!(pidfd_spawnp(result, path, actions, attributes, arguments, list) -> i32);
+            with_pidfd(result, real, |child| next!(posix_spawnp(child, path, actions, attributes, arguments, list) -> i32))
+        })
     }
 
-    fn fork() { forking(|| real!()) }
+    fn fork() { forking(true, || real!()) }
     fn __fork() { fork() }
-    fn forkpty(controller, name, settings, size) { forking(|| real!()) }
-    /// This one runs no fork handlers.
-    fn _Fork() {
-        let child = forking(|| real!());
-        if child == 0 {
-            in_forked_child();
-        }
-        child
-    }
+    fn forkpty(controller, name, settings, size) { forking(true, || real!()) }
+    /// Only the child returns from this one. Its parent exits at once.
+    fn daemon(keeps_folder, keeps_streams) { forking(true, || real!()) }
+    fn _Fork() { forking_bare(|| real!()) }
     /// A child that shared this memory would share the engine, and a function cannot return twice.
     fn vfork() { fork() }
     fn __vfork() { fork() }
@@ -194,15 +274,19 @@ replace! {
             libc::CLONE_VM => serve(false, refuse_shared_memory),
             _ => Err(Stop::Forward),
         };
-        to_libc!(reply, forking(|| without_traps(|| real!())))
+        to_libc!(reply, forking(false, || without_traps(|| real!())))
     }
     fn __clone(routine, stack, flags, argument, parent_id, storage, child_id) {
         clone(routine, stack, flags, argument, parent_id, storage, child_id)
     }
 
-    fn system(command) { with_unseen_children(|| real!()) }
+    fn system(command) {
+        if is_in_bubble() { shell::system(command as _) as isize } else { with_unseen_children(|| real!()) }
+    }
     fn wordexp(words, result, flags) { with_unseen_children(|| real!()) }
-    fn popen(command, mode) { open_process(|| real!()) }
+    fn popen(command, mode) {
+        if is_in_bubble() { shell::open(command as _, mode as _) as isize } else { open_process(|| real!()) }
+    }
     fn _IO_popen(command, mode) { popen(command, mode) }
 
     fn wait(status) { wait!(SYS_wait4(-1_i32, status), real!()) }

@@ -3,7 +3,7 @@
 use super::{is_in_bubble, replace, to_libc};
 use crate::calls::{self, Stop, futex, serve};
 use crate::engine::io::{note_close, note_epoll_change};
-use crate::engine::{Carrier, IDENTIFY, identity};
+use crate::engine::{Carrier, IDENTIFY, identify};
 use crate::sys::arch::Args;
 use crate::sys::next::next;
 use crate::sys::traps;
@@ -15,6 +15,9 @@ pub unsafe fn by_number(number: i64, args: &Args) -> isize {
     unsafe {
         // A sanitizer makes inline calls on its own locks, which it also takes on lenders.
         let is_virtual = is_in_bubble() && !(cfg!(sanitizer) && number == libc::SYS_futex);
+        if is_virtual && let Some(child) = super::processes::fork_by_number(number, args) {
+            return child;
+        }
         let reply = if is_virtual { calls::call(number, args, false) } else { Err(Stop::Forward) };
         to_libc!(reply, for_real(number, args))
     }
@@ -41,10 +44,11 @@ unsafe fn for_real(number: i64, args: &Args) -> isize {
             libc::SYS_execve if is_in_bubble() => {
                 return libc::execve(a as _, b as _, c as _) as isize;
             }
+            libc::SYS_execveat if is_in_bubble() => return super::exec::execveat(a, b, c, d, e),
             libc::SYS_execve | libc::SYS_execveat => return crate::engine::replacing_program(real),
             libc::SYS_exit_group if is_in_bubble() => libc::_exit(a as i32),
             libc::SYS_exit if is_in_bubble() => crate::engine::exit_thread(0),
-            IDENTIFY => return identity() as isize,
+            IDENTIFY => return identify(a) as isize,
             _ => {}
         }
         real()

@@ -205,6 +205,7 @@ replace! {
 
 system_calls! {
     tgkill(a, b, c) => SYS_tgkill(a, b, c);
+    pidfd_send_signal(a, b, c, d) => SYS_pidfd_send_signal(a, b, c, d);
     pause() => cancellable SYS_pause();
     sigsuspend | __sigsuspend(a) => cancellable SYS_rt_sigsuspend(a);
     sigpending(a) => SYS_rt_sigpending(a);

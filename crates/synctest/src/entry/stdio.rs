@@ -1,7 +1,7 @@
 //! The functions of `<stdio.h>` that open, flush and close a stream, all past libc's symbols. A folder
 //! is closed in the same way.
 
-use super::{is_in_bubble, replace};
+use super::{is_in_bubble, replace, shell};
 use crate::calls::io::{descriptors, files};
 use crate::engine::io::note_close;
 use crate::engine::with_engine;
@@ -44,20 +44,27 @@ replace! {
         real!()
     }
     fn fclose(stream) {
-        // The last of its data must be written while the descriptor is still known.
-        let flushed = if is_in_bubble() { fflush(stream) as i32 } else { 0 };
-        let errno = kernel::errno();
-        before_close(libc::fileno(stream as *mut _));
-        let closed = real!();
-        if flushed == 0 {
-            return closed;
-        }
-        kernel::set_errno(errno);
-        libc::EOF as isize
+        shell::closing(stream, |_| {
+            // The last of its data must be written while the descriptor is still known.
+            let flushed = if is_in_bubble() { fflush(stream) as i32 } else { 0 };
+            let errno = kernel::errno();
+            before_close(libc::fileno(stream as *mut _));
+            let closed = real!();
+            if flushed == 0 {
+                return closed;
+            }
+            kernel::set_errno(errno);
+            libc::EOF as isize
+        })
     }
     fn pclose(stream) {
-        before_close(libc::fileno(stream as *mut _));
-        real!()
+        shell::closing(stream, |is_ours| {
+            if is_ours {
+                return fclose(stream);
+            }
+            before_close(libc::fileno(stream as *mut _));
+            real!()
+        })
     }
     fn fopen(path, mode) {
         before_stream(mode);

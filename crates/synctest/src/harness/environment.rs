@@ -38,21 +38,43 @@ pub fn variables(
 pub fn orders() -> Option<&'static Orders> {
     static RECEIVED: OnceLock<Option<Orders>> = OnceLock::new();
     // SAFETY: the C runtime keeps `environ` a valid list, and the first call comes before `main`.
-    let find = || unsafe { entries(current()) }.find_map(|entry| value(entry, ORDERS));
+    let find = || unsafe { find(current(), ORDERS) };
     RECEIVED.get_or_init(|| Orders::decode(find()?.as_bytes())).as_ref()
 }
 
-/// `list` with the variables that carry a command's `orders`.
+/// The entries that carry a command's `orders` into a program whose environment would be `list`.
 ///
 /// # Safety
 /// `list` is null or a valid list.
-pub unsafe fn with_orders(list: Strings, orders: &Orders) -> Vec<CString> {
+pub unsafe fn entries_for(orders: &Orders, list: Strings) -> Vec<CString> {
     // SAFETY: the caller's promise.
-    let entries = || unsafe { entries(list) };
-    let preload = || entries().find_map(|entry| value(entry, PRELOAD)).map(OsStr::to_owned);
-    let kept = entries().filter(|entry| value(entry, ORDERS).or(value(entry, PRELOAD)).is_none());
-    let added = variables(orders, preload).into_iter().map(|(name, value)| entry(name, &value));
-    kept.map(CStr::to_owned).chain(added).collect()
+    let preload = || unsafe { find(list, PRELOAD) }.map(OsStr::to_owned);
+    variables(orders, preload).into_iter().map(|(name, value)| entry(name, &value)).collect()
+}
+
+/// `list` with the `added` entries in place of any with the same names. It points into both.
+///
+/// # Safety
+/// `list` is null or a valid list.
+pub unsafe fn with_entries(list: Strings, added: &[CString]) -> Vec<*const c_char> {
+    let names: Vec<_> = added
+        .iter()
+        .filter_map(|entry| entry.as_bytes().split_inclusive(|&byte| byte == b'=').next())
+        .collect();
+    // SAFETY: the caller's promise.
+    let kept = unsafe { entries(list) }
+        .filter(|entry| !names.iter().any(|name| entry.to_bytes().starts_with(name)));
+    let all = kept.chain(added.iter().map(CString::as_c_str));
+    all.map(CStr::as_ptr).chain([std::ptr::null()]).collect()
+}
+
+/// The value of a variable.
+///
+/// # Safety
+/// `list` is null, or a valid list for as long as the result is used.
+pub unsafe fn find<'a>(list: Strings, name: &str) -> Option<&'a OsStr> {
+    // SAFETY: the caller's promise.
+    unsafe { entries(list) }.find_map(|entry| value(entry, name))
 }
 
 /// This process's environment.
@@ -61,11 +83,11 @@ pub fn current() -> Strings {
     unsafe { environ }.cast_const()
 }
 
-/// Takes the orders and the library out of this process's environment.
+/// Takes one of synctest's variables and the library out of this process's environment.
 ///
 /// # Safety
 /// No other thread uses the environment.
-pub unsafe fn restore(library: &Path) {
+pub unsafe fn restore(variable: &str, library: &Path) {
     let original = |entry: &'static CStr| match value(entry, PRELOAD) {
         Some(preloads) => {
             let others = preloads.as_bytes().split(|&byte| byte == b':');
@@ -74,7 +96,7 @@ pub unsafe fn restore(library: &Path) {
             let joined = || self::entry(PRELOAD, &others.join(OsStr::new(":")));
             (!others.is_empty()).then(|| joined().into_raw().cast_const())
         }
-        None => value(entry, ORDERS).is_none().then_some(entry.as_ptr()),
+        None => value(entry, variable).is_none().then_some(entry.as_ptr()),
     };
     // SAFETY: `environ` is a valid list that only this thread uses, and it gets no longer.
     unsafe {
@@ -86,7 +108,7 @@ pub unsafe fn restore(library: &Path) {
 
 /// # Safety
 /// `list` is null, or a valid list for as long as the result is used.
-unsafe fn entries<'a>(list: Strings) -> impl Iterator<Item = &'a CStr> {
+pub unsafe fn entries<'a>(list: Strings) -> impl Iterator<Item = &'a CStr> {
     (0..).map_while(move |index| {
         // SAFETY: the walk stops at the null pointer that ends the list.
         unsafe {
@@ -100,7 +122,7 @@ fn value<'a>(entry: &'a CStr, name: &str) -> Option<&'a OsStr> {
     entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=").map(OsStr::from_bytes)
 }
 
-fn entry(name: &str, value: &OsStr) -> CString {
+pub fn entry(name: &str, value: &OsStr) -> CString {
     let text = [OsStr::new(name), value].join(OsStr::new("="));
     CString::new(text.into_vec()).unwrap_or_default()
 }

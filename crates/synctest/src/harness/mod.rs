@@ -6,6 +6,7 @@
 mod addresses;
 pub mod ambient;
 mod attribute;
+pub mod descendants;
 pub mod environment;
 mod fail;
 pub mod files;

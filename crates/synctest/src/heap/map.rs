@@ -31,6 +31,10 @@ impl<V: Copy> Map<V> {
         self.buckets[self.bucket(key)].iter().find(|entry| entry.0 == key).map(|entry| entry.1)
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (u64, V)> {
+        self.buckets.iter().flat_map(|bucket| bucket.iter()).copied()
+    }
+
     pub fn insert(&mut self, key: u64, value: V) {
         self.remove(key);
         if self.len == self.buckets.len() {

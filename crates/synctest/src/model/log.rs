@@ -12,6 +12,8 @@ pub struct Log {
     ring: List<Event>,
     pub capacity: u32,
     total: u64,
+    /// The events of other processes that never got here.
+    lost: u64,
 }
 
 impl Log {
@@ -21,7 +23,20 @@ impl Log {
         }
         self.ring.clear();
         self.capacity = if trace { TRACED_EVENTS } else { LAST_EVENTS };
+        (self.total, self.lost) = (0, 0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total == 0
+    }
+
+    pub fn clear(&mut self) {
+        self.ring.clear();
         self.total = 0;
+    }
+
+    pub fn note_dropped(&mut self, count: u64) {
+        self.lost += count;
     }
 
     pub fn is_tracing(&self) -> bool {
@@ -60,11 +75,12 @@ impl Log {
     }
 
     pub fn dropped(&self) -> u64 {
-        self.total - u64::from(self.ring.len())
+        self.total - u64::from(self.ring.len()) + self.lost
     }
 
     /// Oldest first.
     pub fn events(&self) -> impl Iterator<Item = Event> {
-        (self.dropped()..self.total).map(|index| self.ring[index as u32 & (self.capacity - 1)])
+        (self.dropped() - self.lost..self.total)
+            .map(|index| self.ring[index as u32 & (self.capacity - 1)])
     }
 }

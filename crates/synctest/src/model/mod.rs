@@ -20,6 +20,7 @@ mod scheduler;
 mod tests;
 mod time;
 mod timers;
+pub mod tree;
 mod waits;
 
 pub use busy::{Counted, Turn};

@@ -30,22 +30,30 @@ pub trait Surroundings {
         None
     }
 
-    /// Called when nothing stands in the way of a jump.
+    /// What the other processes of the bubble need before the clock may move.
     #[inline(always)]
-    fn before_jump(&mut self, _: &Model) {}
+    fn others(&mut self, _: &mut Model) -> Option<Step> {
+        None
+    }
+
+    /// Called when nothing stands in the way of a jump to that time. Returns false if another process
+    /// has moved the clock meanwhile.
+    #[inline(always)]
+    fn before_jump(&mut self, _: &mut Model, _: u64) -> bool {
+        true
+    }
+
+    /// Time has passed until then. Returns where the clock is, which another process may have moved too.
+    #[inline(always)]
+    fn after_passage(&mut self, time: u64) -> u64 {
+        time
+    }
 
     /// Whether a hold has just ended, so that its last act may not have been collected.
     fn is_stale(&mut self) -> bool;
 
     /// Whether a signal or the like may be waiting to interrupt a thread.
     fn has_signal(&self) -> bool;
-
-    /// The earliest deadline of any other process that shares this clock. The clock stops there too.
-    /// While such a process can run, what it does is [on its way](Self::on_its_way).
-    #[inline(always)]
-    fn deadline_elsewhere(&mut self) -> u64 {
-        NEVER
-    }
 }
 
 /// What the engine is to do next.
@@ -55,6 +63,8 @@ pub enum Step {
     Run,
     /// Ask again, since something may have changed.
     Again,
+    /// Let another process run.
+    HandOver,
     /// Wait in real time, with the clock still.
     Pause(Hold),
     /// Wait in real time, and let that time pass.
@@ -85,7 +95,7 @@ impl Model {
         if self.stirred && !self.has_runnable() && !self.rechecks.is_empty() {
             self.recheck();
         }
-        let deadline = self.next_deadline(surroundings);
+        let deadline = self.next_deadline();
         if let Some(step) = self.step_before(deadline, surroundings) {
             self.stirred |= matches!(step, Step::Again);
             return step;
@@ -105,7 +115,7 @@ impl Model {
             return false;
         }
         surroundings.collect(self);
-        let may_jump = end < self.next_deadline(surroundings)
+        let may_jump = end < self.next_deadline()
             && matches!(self.step_before(end, surroundings), None)
             && !surroundings.has_signal();
         if may_jump {
@@ -126,8 +136,11 @@ impl Model {
         if let Some(hold) = surroundings.on_its_way(self) {
             return Some(Step::Pause(hold));
         }
-        if self.idlers != 0 || self.stopped {
-            if self.idlers != 0
+        if let Some(step) = surroundings.others(self) {
+            return Some(step);
+        }
+        if self.idlers != 0 || self.stopped || self.elsewhere.has_idlers {
+            if (self.idlers != 0 || (self.elsewhere.has_idlers && !self.stopped))
                 && let Some(hold) = surroundings.answer_due(self)
             {
                 return Some(Step::Pause(hold));
@@ -136,7 +149,7 @@ impl Model {
                 return Some(Step::Again);
             }
             if self.release_idlers() {
-                return Some(Step::Run);
+                return Some(if self.has_runnable() { Step::Run } else { Step::Again });
             }
         }
         let outside = surroundings.outside(self);
@@ -149,10 +162,8 @@ impl Model {
             None if matches!(self.clock, Clock::Real) => Step::Follow(Hold::RealClock),
             None if deadline > self.time_limit => Step::Fail,
             None if self.jumps == JUMP_LIMIT && self.limits_jumps => Step::Fail,
-            None => {
-                surroundings.before_jump(self);
-                return None;
-            }
+            None if surroundings.before_jump(self, deadline) => return None,
+            None => Step::Again,
         })
     }
 
@@ -173,7 +184,7 @@ impl Model {
         if self.stopped {
             return Step::Run;
         }
-        let deadline = self.next_deadline(around);
+        let deadline = self.next_deadline();
         let headroom = if deadline > self.time.now { deadline - self.time.now } else { 0 };
         let meets_deadline = span >= headroom;
         if meets_deadline && !matches!(self.clock, Clock::Real) {
@@ -192,7 +203,7 @@ impl Model {
         if span > NEVER - self.time.now || self.time.now + span > self.time_limit {
             return Step::Fail;
         }
-        self.time.now += span;
+        self.time.now = around.after_passage(self.time.now + span);
         if !matches!(why, Passage::Tick) && span != 0 {
             self.record_passage(span, why);
         }
@@ -224,14 +235,14 @@ impl Model {
     }
 
     #[inline(always)]
-    fn next_deadline(&self, surroundings: &mut impl Surroundings) -> u64 {
-        let (own, other) = (self.timers.earliest(), surroundings.deadline_elsewhere());
+    fn next_deadline(&self) -> u64 {
+        let (own, other) = (self.timers.earliest(), self.elsewhere.deadline);
         if own < other { own } else { other }
     }
 
     /// How far the clock may move before it meets one of this bubble's deadlines.
     pub fn headroom(&self) -> u64 {
-        match self.timers.earliest() {
+        match self.next_deadline() {
             NEVER => NEVER,
             deadline => deadline.saturating_sub(self.time.now),
         }
@@ -252,6 +263,16 @@ impl Model {
     /// Releases the threads in `wait()` or, if there are none, a root that waits for the rest.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn release_idlers(&mut self) -> bool {
+        if self.release_own_idlers() {
+            return true;
+        }
+        self.elsewhere.owes_release = self.elsewhere.has_idlers;
+        self.elsewhere.has_idlers
+    }
+
+    /// As [`Self::release_idlers`], for this process alone.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn release_own_idlers(&mut self) -> bool {
         (self.idlers != 0 && self.wake(Key::IDLE, !0, u32::MAX, Waker::Idle) != 0)
             || (self.stopped
                 && self.call_outs == 0
@@ -259,6 +280,10 @@ impl Model {
     }
 
     pub(super) fn has_idlers(&self) -> bool {
+        self.elsewhere.has_idlers || self.has_own_idlers()
+    }
+
+    pub fn has_own_idlers(&self) -> bool {
         self.stopped || (self.idlers != 0 && self.queues.first(Key::IDLE, !0) != END)
     }
 }

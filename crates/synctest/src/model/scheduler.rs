@@ -8,6 +8,7 @@ use super::queues::{Key, Queues};
 use super::run_queue::RunQueue;
 use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
 use super::timers::Timers;
+use super::tree::Elsewhere;
 use crate::config::{Clock, Config};
 use crate::event::{EventKind, Hold, ThreadNumber, Wait, Waker};
 use crate::heap::{List, Slab};
@@ -71,6 +72,7 @@ pub struct Model {
     pub skipped: u64,
     /// Why the seed may not repeat this run.
     pub unrepeatable: Option<Hold>,
+    pub elsewhere: Elsewhere,
     /// Whether the run is meant to replay. One with real entropy cannot.
     pub(super) must_replay: bool,
 
@@ -88,7 +90,7 @@ pub struct Model {
     pub(super) stirred: bool,
     /// How many threads are inside `wait()` or `idle()`.
     pub(super) idlers: u32,
-    next_number: ThreadNumber,
+    pub(super) next_number: ThreadNumber,
 }
 
 #[inline(always)]

@@ -46,7 +46,6 @@ fn decide(model: &mut Model, surroundings: &mut Fixed) -> Step {
 struct Fixed {
     on_its_way: Option<Hold>,
     outside: Option<Hold>,
-    elsewhere: Option<u64>,
 }
 
 impl Surroundings for Fixed {
@@ -55,17 +54,16 @@ impl Surroundings for Fixed {
     }
     fn collect(&mut self, _: &mut Model) {}
 
-    fn on_its_way(&mut self, model: &mut Model) -> Option<Hold> {
-        // The other process runs once its deadline has come.
-        self.on_its_way.or((self.elsewhere == Some(model.now())).then_some(Hold::Child(1)))
+    fn on_its_way(&mut self, _: &mut Model) -> Option<Hold> {
+        self.on_its_way
     }
 
     fn outside(&mut self, _: &mut Model) -> Option<Hold> {
         self.outside
     }
 
-    fn deadline_elsewhere(&mut self) -> u64 {
-        self.elsewhere.unwrap_or(NEVER)
+    fn others(&mut self, model: &mut Model) -> Option<Step> {
+        (model.elsewhere.deadline == model.now()).then_some(Step::HandOver)
     }
 
     fn is_stale(&mut self) -> bool {
@@ -306,14 +304,12 @@ fn the_steps_of_the_rule_come_in_order() {
 #[test]
 fn the_clock_stops_at_the_deadline_of_another_process() {
     let mut model = model(0, Clock::Exact);
-    let mut surroundings = Fixed { elsewhere: Some(5), ..Fixed::default() };
+    let mut surroundings = Fixed::default();
+    model.elsewhere.deadline = 5;
     assert!(!model.decide_for_sleep(SECOND, &mut surroundings));
     model.block(&Block::new(Wait::Sleep, Key::NONE, Deadline::at(SECOND)));
-    assert_eq!(
-        (decide(&mut model, &mut surroundings), model.now()),
-        (Step::Pause(Hold::Child(1)), 5)
-    );
-    surroundings.elsewhere = None;
+    assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::HandOver, 5));
+    model.elsewhere.deadline = NEVER;
     assert_eq!((decide(&mut model, &mut surroundings), model.now()), (Step::Run, SECOND));
 }
 

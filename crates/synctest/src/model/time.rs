@@ -35,11 +35,11 @@ impl Stamp {
     }
 
     #[inline(always)]
-    fn wide(self) -> i128 {
+    pub fn wide(self) -> i128 {
         self.seconds as i128 * SECOND as i128 + self.nanos as i128
     }
 
-    fn from_wide(nanos: i128) -> Self {
+    pub fn from_wide(nanos: i128) -> Self {
         let second = SECOND as i128;
         Self { seconds: nanos.div_euclid(second) as i64, nanos: nanos.rem_euclid(second) as i64 }
     }
@@ -137,7 +137,7 @@ impl Time {
     }
 
     #[inline(always)]
-    fn origin(&self, scale: Scale) -> Stamp {
+    pub(super) fn origin(&self, scale: Scale) -> Stamp {
         match scale {
             Scale::Monotonic => Stamp { seconds: MONOTONIC_START, nanos: 0 },
             Scale::Calendar => self.calendar,

@@ -41,6 +41,8 @@ pub enum Cause {
     UnseenCall(ThreadNumber, String),
     /// That thread made this call (`unshare`), which needs a kernel thread or a process to itself.
     NotAlone(ThreadNumber, &'static str),
+    /// A child process has failed, for this reason.
+    InChild(String),
     /// That thread did something that this machine gives no way to put on virtual time.
     Unsupported {
         /// The thread that did it.
@@ -119,6 +121,8 @@ pub struct Notice {
     pub elapsed: Duration,
     /// The name of the test or program.
     pub name: Option<String>,
+    /// The command of the process that the hold is about, if that is not the first.
+    pub command: Option<String>,
     /// The thread that computes or loops, if that is the hold.
     pub thread: Option<String>,
 }

@@ -3,7 +3,7 @@
 use super::hint::hint;
 use super::threads::{Group, Stacks, group};
 use super::words::{Plain, count, thread_label, time};
-use super::{Cause, Failure};
+use super::{Cause, Failure, ThreadReport, Timeline};
 use crate::event::ThreadNumber;
 use std::fmt::{self, Debug, Display, Formatter};
 use std::time::Duration;
@@ -38,14 +38,21 @@ impl Failure {
     pub fn thread_names(&self) -> impl Iterator<Item = Option<&str>> {
         self.threads.iter().map(|thread| thread.name.as_deref())
     }
+}
 
-    fn headline(&self) -> (&'static str, String) {
-        let label = |number: ThreadNumber| match self.threads.iter().find(|t| t.number == number) {
+impl Cause {
+    /// Its title, and a sentence about it.
+    pub(crate) fn headline(
+        &self,
+        threads: &[ThreadReport],
+        timeline: &Timeline,
+    ) -> (&'static str, String) {
+        let label = |number: ThreadNumber| match threads.iter().find(|t| t.number == number) {
             Some(thread) => thread_label(number, thread.name.as_deref()),
-            None => self.timeline.label(number),
+            None => timeline.label(number),
         };
-        let threads = count(self.threads.len() as u64, "thread");
-        match &self.cause {
+        let threads = count(threads.len() as u64, "thread");
+        match self {
             Cause::Deadlock => {
                 ("deadlock", "every thread is blocked and nothing can wake one".into())
             }
@@ -57,6 +64,7 @@ impl Failure {
             Cause::JumpLimit(jumps) => {
                 ("jump limit", format!("the clock has jumped {jumps} times with no end in sight"))
             }
+            Cause::InChild(reason) => ("failure in a child", Plain(reason).to_string()),
             Cause::Shared(thread) => (
                 "sharing",
                 format!("{} shares a lock or channel with a thread outside", label(*thread)),
@@ -85,9 +93,7 @@ impl Failure {
             ),
         }
     }
-}
 
-impl Cause {
     /// The thread at fault, where there is one.
     pub(super) fn thread(&self) -> Option<ThreadNumber> {
         match *self {
@@ -106,7 +112,7 @@ pub struct Report<'a>(pub &'a Failure, pub Stacks);
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Report(failure, stacks) = *self;
-        let (title, detail) = failure.headline();
+        let (title, detail) = failure.cause.headline(&failure.threads, &failure.timeline);
         write!(f, "synctest: {title} at {} of virtual time: {detail}", time(failure.elapsed()))?;
 
         let groups = group(failure);

@@ -13,8 +13,8 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
              use `#[synctest::test]`: there the test has its own process, and they end with it."
         }
         Cause::DeniedLeak => {
-            "Stop and join these threads before the test ends, or remove `deny_leaks` to let them \
-             end with the process."
+            "Stop these threads and processes before the test ends and wait for them, or remove \
+             `deny_leaks`."
         }
         Cause::TimeLimit(_) => {
             "A thread that has waited since long ago is probably stuck while timers keep the \
@@ -34,6 +34,10 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
             "A bubble's threads share one kernel thread, so the change would reach them all, and \
              its process always has a second. Make the call before any thread starts, in a child \
              process, or without synctest."
+        }
+        Cause::InChild(_) => {
+            "`children = \"outside\"` (`--children outside`) leaves child processes on real time, \
+             where they can do this."
         }
         Cause::UnseenCall(..) => {
             "The bubble cannot tell what would end this call. Have the library use epoll or \

@@ -12,6 +12,9 @@ impl Display for Notice {
         let real = time(Duration::from_secs(self.real.as_secs()));
         let elapsed = time(Duration::new(self.elapsed.as_secs(), whole_millis(self.elapsed)));
         write!(f, " is held by {}", self.hold)?;
+        if let Some(command) = &self.command {
+            write!(f, " (`{}`)", Plain(command))?;
+        }
         if let Some(thread) = &self.thread {
             write!(f, " in thread \"{}\"", Plain(thread))?;
         }
@@ -45,9 +48,14 @@ fn whole_millis(duration: Duration) -> u32 {
 fn advice(hold: Hold) -> &'static str {
     match hold {
         Hold::Child(_) => {
-            "The clock follows real time until the last descendant exits, daemons included. If \
+            "It is outside the bubble, so the clock follows real time until it and its descendants \
+             have exited. A program cannot join if it is static, setuid, in Go or for musl. If \
              nothing depends on when they answer, `outside_patience = \"200ms\"` (`--outside-patience 200ms`) lets the clock \
              jump once they have been silent that long."
+        }
+        Hold::Process(_) => {
+            "It is at work, or something outside has stopped it. Only waiting can be skipped. If it \
+             should have ended, `time_limit = \"1m\"` (`--time-limit 1m`) stops it with a report."
         }
         Hold::Terminal(_)
         | Hold::Socket(_)

@@ -71,6 +71,7 @@ impl Timeline {
             Wait::Child => "waits for a child process".into(),
             Wait::FileLock(fd) => format!("waits to lock the file on descriptor {fd}"),
             Wait::Signal => "waits for a signal".into(),
+            Wait::Continuation => "has been stopped by a signal".into(),
             Wait::Spin => "spins until memory changes".into(),
             Wait::Bubble => "waits for the bubble that it started".into(),
         }
@@ -84,6 +85,7 @@ impl Timeline {
             Waker::Io => "I/O".into(),
             Waker::Signal => "a signal".into(),
             Waker::Idle => "every other thread blocking".into(),
+            Waker::Process => "another process".into(),
             Waker::Outside => "the outside".into(),
         }
     }
@@ -95,6 +97,7 @@ impl Display for Hold {
         match self {
             Hold::Child(..=0) => f.write_str("a child process"),
             Hold::Child(pid) => write!(f, "child process {pid}"),
+            Hold::Process(pid) => write!(f, "its process {pid}"),
             Hold::Terminal(fd) => write!(f, "the terminal on descriptor {fd}"),
             Hold::Socket(fd) => write!(f, "an outside socket on descriptor {fd}"),
             Hold::Pipe(fd) => write!(f, "an outside pipe on descriptor {fd}"),

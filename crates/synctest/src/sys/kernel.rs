@@ -141,6 +141,13 @@ pub fn stat(fd: i32, path: &CStr) -> Option<libc::stat> {
     }
 }
 
+/// Sets the times of access and of change of the file that [`stat`] would find.
+pub fn set_file_times(fd: i32, path: &CStr, times: [Stamp; 2]) {
+    let path = if path.is_empty() { std::ptr::null() } else { path.as_ptr() };
+    // SAFETY: the path is null or a string, and the times are two `timespec`s.
+    unsafe { raw!(SYS_utimensat, fd, path, &raw const times, 0) };
+}
+
 /// The start of a file under `/proc`, read without allocating. Empty if it cannot be read.
 pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a str {
     read_proc_bytes(path, buffer).utf8_chunks().next().map_or("", |chunk| chunk.valid())
@@ -163,6 +170,38 @@ pub fn read_proc_bytes<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) 
         length
     };
     &buffer[..length]
+}
+
+/// Where a link under `/proc` leads, as far as that fits.
+pub fn read_link<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a [u8] {
+    let (mut name, start) = ([0; 64], buffer.as_mut_ptr());
+    write!(&mut name[..63], "/proc/{path}").expect("paths under /proc are short");
+    // SAFETY: the name ends in NUL, and the buffer is as long as stated.
+    let length =
+        unsafe { raw!(SYS_readlinkat, libc::AT_FDCWD, name.as_ptr(), start, buffer.len()) };
+    &buffer[..length.max(0) as usize]
+}
+
+/// The status of a file, if the process may read it.
+pub fn readable_file(path: &CStr) -> Option<libc::stat> {
+    // SAFETY: the path is a string.
+    let may_read = unsafe { raw!(SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), libc::R_OK) } == 0;
+    stat(libc::AT_FDCWD, path).filter(|_| may_read)
+}
+
+/// A number from the machine's own entropy.
+pub fn random() -> u64 {
+    let mut number = 0_u64;
+    // SAFETY: the buffer is the eight bytes of `number`.
+    unsafe { raw!(SYS_getrandom, &raw mut number, 8) };
+    number
+}
+
+/// Ends the process at once.
+pub fn exit(code: i32) -> ! {
+    // SAFETY: takes no pointers.
+    unsafe { raw!(SYS_exit_group, code) };
+    unreachable!("the process has ended")
 }
 
 /// Whether the word at `address` can be read. The kernel copies a new signal mask in before it

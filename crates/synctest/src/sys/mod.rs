@@ -16,6 +16,7 @@ pub mod next;
 pub mod objects;
 pub mod observing;
 pub mod patching;
+pub mod processes;
 pub mod pthread;
 pub mod python;
 pub mod real_alarm;

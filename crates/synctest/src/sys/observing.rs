@@ -17,9 +17,7 @@ pub enum Activity {
 /// Reads the thread's `stat` and `syscall`, as proc(5) describes them.
 pub fn activity_of(thread: i32) -> Activity {
     let mut buffer = [0; 256];
-    let line = kernel::read_proc_bytes(format_args!("self/task/{thread}/stat"), &mut buffer);
-    // The state follows the name, which may have any bytes in it.
-    match line.iter().rposition(|&byte| byte == b')').and_then(|end| line.get(end + 2)) {
+    match super::tasks::state(format_args!("self/task/{thread}")) {
         None => return Activity::Unknown,
         Some(b'S') => {}
         Some(_) => return Activity::Working,

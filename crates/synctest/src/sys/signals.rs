@@ -70,3 +70,17 @@ pub fn change_mask(how: i32, set: u64) -> u64 {
     };
     old
 }
+
+/// Has every epoll instance with one of this process's signalfds look at that again. The kernel tells
+/// them all when any signalfd is given a new mask.
+pub fn recheck_signalfds() {
+    let set = 0_u64;
+    // SAFETY: the set is the kernel's 64 bits, and the descriptor is this function's own.
+    unsafe {
+        let fd = raw!(SYS_signalfd4, -1_i32, &raw const set, 8, libc::SFD_CLOEXEC) as i32;
+        if fd >= 0 {
+            raw!(SYS_signalfd4, fd, &raw const set, 8, 0);
+            super::kernel::close(fd);
+        }
+    }
+}

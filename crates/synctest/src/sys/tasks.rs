@@ -47,11 +47,16 @@ pub fn read_numbers(path: Arguments<'_>) -> Option<List<i32>> {
 
 /// The id of each thread, oldest first.
 pub fn all() -> Option<List<i32>> {
+    list(format_args!("self/task"))
+}
+
+/// The entries of a folder under `/proc` that are numbers.
+pub fn list(folder: Arguments<'_>) -> Option<List<i32>> {
     // Offsets in `struct linux_dirent64`.
     const LENGTH: usize = 16;
     const NAME: usize = 19;
     let mut threads = List::new();
-    read_all(format_args!("self/task"), libc::SYS_getdents64, |mut entries| {
+    read_all(folder, libc::SYS_getdents64, |mut entries| {
         while !entries.is_empty() {
             let name = std::ffi::CStr::from_bytes_until_nul(&entries[NAME..]);
             if let Some(id) = name.ok().and_then(|name| name.to_str().ok()?.parse().ok()) {
@@ -65,9 +70,15 @@ pub fn all() -> Option<List<i32>> {
 
 /// Whether the thread is a zombie, as a main thread is that has ended before the others.
 pub fn has_exited(thread: i32) -> bool {
+    state(format_args!("self/task/{thread}")) == Some(b'Z')
+}
+
+/// The letter for the state of the thread with this folder under `/proc`: proc_pid_stat(5).
+pub fn state(folder: Arguments<'_>) -> Option<u8> {
     let mut buffer = [0; 64];
-    let status = kernel::read_proc(format_args!("self/task/{thread}/stat"), &mut buffer);
-    status.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('Z'))
+    let line = kernel::read_proc_bytes(format_args!("{folder}/stat"), &mut buffer);
+    // The state follows the name, which may have any bytes in it.
+    line.get(line.iter().rposition(|&byte| byte == b')')? + 2).copied()
 }
 
 /// Whether two threads have the same name.

@@ -9,7 +9,7 @@ use super::Reply;
 use super::Stop::{Failed, Forward};
 use super::args::{Arg, In};
 use super::waiting::{interrupted, is_valid};
-use crate::engine::running::{holding, wait_on, wake_on};
+use crate::engine::running::{holding, wait_on, wait_on_shared, wake_on, wake_shared};
 use crate::engine::{Handle, carrier::waiters};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Recheck, Scale, Stamp, Turn};
@@ -176,7 +176,12 @@ fn wait(
     }
     let recheck = if is_unseen || futex.is_shared() { Recheck::Yes } else { Recheck::No };
     let block = Block { wait: Wait::Futex, key: futex.key(), mask, deadline, recheck };
-    match wait_on(handle, &block, || word.load(SeqCst) == expected) {
+    let must_wait = || word.load(SeqCst) == expected;
+    let waker = match futex.is_shared() && !is_unseen {
+        true => wait_on_shared(handle, &block, must_wait),
+        false => wait_on(handle, &block, must_wait),
+    };
+    match waker {
         None => Err(Failed(EAGAIN)),
         Some(Waker::Deadline) => Err(Failed(ETIMEDOUT)),
         // An absolute deadline means nothing outside the bubble, so the caller works it out again.
@@ -192,6 +197,7 @@ fn wake(handle: &mut Handle, futex: Futex, most: u32, mask: u32) -> usize {
         wake_on(handle, futex.address, mask, most, |most| futex.wake_in_kernel(most, mask));
     if futex.is_shared() && woken < most {
         woken += futex.wake_in_kernel(most - woken, mask);
+        woken = most.min(woken + wake_shared(handle, futex.address));
     }
     woken as usize
 }

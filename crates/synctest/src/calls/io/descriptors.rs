@@ -66,6 +66,7 @@ pub fn duplicate(handle: &mut Handle, old: i32, new: Option<i32>, call: Call) ->
     let Some(id) = handle.endpoint(old) else { return call.make() };
     if let Some(new) = new.filter(|&new| new != old) {
         handle.descriptors().vacate(new);
+        crate::engine::life::descendants::vacate(handle, new, 0);
         before_close(handle, new);
     }
     let copy = call.make()?;

@@ -27,7 +27,7 @@ pub fn whole(
     attempt: impl Fn(i32) -> Reply,
 ) -> Reply {
     let (is_unlock, may_block) = (operation & libc::LOCK_UN != 0, operation & libc::LOCK_NB == 0);
-    lock(handle, fd, Request { kind: LockKind::Whole, is_unlock, may_block }, attempt, |_| false)
+    lock(handle, fd, Request { kind: LockKind::Whole, is_unlock, may_block }, attempt, |_| None)
 }
 
 /// `fcntl`. `call` takes the descriptor, the command and the lock.
@@ -43,17 +43,18 @@ pub fn record(
         F_OFD_SETLK | F_OFD_SETLKW => (F_OFD_SETLK, F_OFD_GETLK),
         _ => (F_SETLK, libc::F_GETLK),
     };
-    let is_held_elsewhere = |fd| {
+    let other_holder = |fd| {
         let mut found = range;
         // The kernel names no process for the lock of an open file.
-        call(fd, get, &mut found).is_ok()
+        let is_known = call(fd, get, &mut found).is_ok()
             && found.l_type != libc::F_UNLCK as i16
-            && ![-1, kernel::process_id()].contains(&found.l_pid)
+            && ![-1, kernel::process_id()].contains(&found.l_pid);
+        is_known.then_some(found.l_pid)
     };
     let (is_unlock, may_block) =
         (range.l_type == libc::F_UNLCK as i16, matches!(command, F_SETLKW | F_OFD_SETLKW));
     let request = Request { kind: LockKind::Record, is_unlock, may_block };
-    lock(handle, fd, request, |fd| call(fd, set, &mut { range }), is_held_elsewhere)
+    lock(handle, fd, request, |fd| call(fd, set, &mut { range }), other_holder)
 }
 
 fn is_taken(reply: Reply) -> bool {
@@ -67,13 +68,14 @@ fn lock(
     fd: i32,
     request: Request,
     attempt: impl Fn(i32) -> Reply,
-    is_held_elsewhere: impl Fn(i32) -> bool,
+    other_holder: impl Fn(i32) -> Option<i32>,
 ) -> Reply {
     let id = handle.endpoint(fd).filter(|&id| handle.descriptors().is_file(id)).ok_or(Forward)?;
     let attempt = |handle: &mut Handle| attempt(handle.descriptors().real(id));
     let is_outside = |handle: &mut Handle| {
-        !handle.descriptors().has_rival_lock(id, request.kind)
-            || is_held_elsewhere(handle.descriptors().real(id))
+        let holder = other_holder(handle.descriptors().real(id));
+        (holder.is_some() || !handle.descriptors().has_rival_lock(id, request.kind))
+            && !handle.descriptors().is_locked_in_tree(id, holder)
     };
     let reply = using(handle, id, |handle| {
         let mut reply = attempt(handle);

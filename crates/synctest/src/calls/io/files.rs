@@ -98,14 +98,33 @@ pub fn change_folders(handle: &mut Handle, entries: &[Entry], call: Call) -> Rep
 /// `utimensat`.
 pub fn set_times(handle: &mut Handle, entry: Entry, times: In<[Stamp; 2]>, call: Call) -> Reply {
     changing(handle, call)?;
-    if let Some(status) = kernel::stat(entry.folder, entry.path.get()) {
-        match times.get().map_or(libc::UTIME_NOW, |[_, modified]| modified.nanos) {
-            libc::UTIME_OMIT => {}
-            libc::UTIME_NOW => handle.files().note_change(Inode::of(&status), false),
-            _ => handle.files().note_literal_times(Inode::of(&status)),
+    let Some(status) = kernel::stat(entry.folder, entry.path.get()) else { return Ok(0) };
+    let inode = Inode::of(&status);
+    match times.get() {
+        Some([_, Stamp { nanos: libc::UTIME_OMIT, .. }]) => {}
+        None | Some([_, Stamp { nanos: libc::UTIME_NOW, .. }]) => {
+            handle.files().note_change(inode, false)
         }
+        // The disk keeps real times, so that a build after the bubble is neither fresh nor stale by mistake.
+        Some([accessed, modified]) => match handle.files().to_real(modified) {
+            Some(real)
+                if [status.st_mtime, status.st_mtime_nsec]
+                    == [modified.seconds, modified.nanos] =>
+            {
+                let accessed = handle.files().to_real(accessed).unwrap_or(accessed);
+                kernel::set_file_times(entry.folder, entry.path.get(), [accessed, real]);
+                handle.files().note_given_time(inode, modified);
+            }
+            _ => handle.files().note_literal_times(inode),
+        },
     }
     Ok(0)
+}
+
+/// Python keeps the time of each source in its cache of compiled code, and rewrites the cache if that
+/// differs in either direction.
+fn must_match(entry: Entry) -> bool {
+    entry.path.get().to_bytes().ends_with(b".py")
 }
 
 /// To ask about one file over and over is to poll it.
@@ -150,8 +169,12 @@ pub fn stat(handle: &mut Handle, entry: Entry, result: Array<libc::stat>, call: 
             (&mut status.st_ctime, &mut status.st_ctime_nsec),
         ];
         for (field, (seconds, nanos)) in Timestamp::ALL.into_iter().zip(fields) {
-            let time =
-                handle.files().translate(inode, field, Stamp { seconds: *seconds, nanos: *nanos });
+            let time = handle.files().translate(
+                inode,
+                field,
+                Stamp { seconds: *seconds, nanos: *nanos },
+                must_match(entry),
+            );
             (*seconds, *nanos) = (time.seconds, time.nanos);
         }
     })
@@ -174,7 +197,7 @@ pub fn stat_extended(
         ];
         for (field, real) in Timestamp::ALL.into_iter().zip(fields) {
             let time = Stamp { seconds: real.tv_sec, nanos: real.tv_nsec.into() };
-            let time = handle.files().translate(inode, field, time);
+            let time = handle.files().translate(inode, field, time, must_match(entry));
             (real.tv_sec, real.tv_nsec) = (time.seconds, time.nanos as u32);
         }
     })

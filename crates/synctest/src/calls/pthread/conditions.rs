@@ -5,7 +5,7 @@ use crate::calls::Reply;
 use crate::calls::Stop::Failed;
 use crate::calls::args::In;
 use crate::engine::Handle;
-use crate::engine::running::{wait_on, wake_on};
+use crate::engine::running::{wait_on, wait_on_shared, wake_on};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Key, Stamp, Turn};
 use crate::sys::pthread::{Condition, Mutex};
@@ -33,11 +33,16 @@ pub fn wait(
         handle.turn(Turn::Poll);
         return Err(Failed(ETIMEDOUT));
     }
-    // Another process's signal cannot be seen, so while there is one, any look may be the wake.
+    // The signal of a child that is outside cannot be seen, so any look may be the wake.
     let block = Block::new(Wait::Condition, Key(condition.address() as u64), deadline)
-        .rechecked(condition.is_shared() && handle.outside().has_children());
+        .rechecked(condition.is_shared() && handle.outside().has_outside_children());
     let mut is_first_look = true;
-    match wait_on(handle, &block, || std::mem::take(&mut is_first_look)) {
+    let must_wait = || std::mem::take(&mut is_first_look);
+    let waker = match condition.is_shared() {
+        true => wait_on_shared(handle, &block, must_wait),
+        false => wait_on(handle, &block, must_wait),
+    };
+    match waker {
         Some(Waker::Deadline) => Err(Failed(ETIMEDOUT)),
         _ => Ok(0),
     }

@@ -6,7 +6,7 @@ use crate::calls::Stop::{Failed, Forward, Restart};
 use crate::calls::args::In;
 use crate::calls::waiting::interrupted;
 use crate::engine::Handle;
-use crate::engine::running::{wait_on, wake_on};
+use crate::engine::running::{wait_on, wait_on_shared, wake_on, wake_shared};
 use crate::event::{Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Stamp, Turn};
 use crate::report::Cause;
@@ -36,10 +36,14 @@ fn acquire(
     let mut errno = EBUSY;
     loop {
         let block = Block::new(wait, Key(object as u64), deadline).rechecked(is_unseen(handle));
-        let waker = wait_on(handle, &block, || {
+        let must_wait = || {
             errno = attempt();
             errno == EBUSY
-        });
+        };
+        let waker = match wait == Wait::Semaphore && is_unseen(handle) {
+            true => wait_on_shared(handle, &block, must_wait),
+            false => wait_on(handle, &block, must_wait),
+        };
         match waker {
             _ if errno != EBUSY => return from_errno(errno),
             Some(Waker::Deadline) => return last_attempt(),
@@ -55,6 +59,7 @@ fn acquire(
 /// Called once glibc has released the object, which has woken any real thread that waits.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub fn released(handle: &mut Handle, object: usize, most: u32) {
+    wake_shared(handle, object);
     if wake_on(handle, object, !0, most, |_| 0) != 0 {
         handle.after_wake();
     }

@@ -49,6 +49,8 @@ pub struct Carrier {
     generation: AtomicU64,
     /// Set while the engine itself waits in real time.
     waiting: AtomicBool,
+    /// Set while its process waits for the baton. The watchdog may then sleep.
+    is_parked: AtomicBool,
     /// Set while it gathers a report.
     is_reporting: AtomicBool,
     pokes: Pokes,
@@ -235,6 +237,13 @@ impl Carrier {
         self.waiting.store(true, Relaxed);
         wait();
         self.waiting.store(false, Relaxed);
+    }
+
+    pub(super) fn set_parked(&self, is_parked: bool) {
+        self.is_parked.store(is_parked, SeqCst);
+        if !is_parked {
+            watchdog::rouse();
+        }
     }
 
     pub(super) fn set_reporting(&self, is_reporting: bool) {

@@ -11,8 +11,8 @@ use crate::sys::arch::SystemCall;
 use crate::sys::observing::{Activity, CpuTimer, activity_of, cpu_time_of};
 use crate::sys::{kernel, lender, traps};
 use std::io::Write;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 pub const OVERDUE: Duration = Duration::from_secs(10);
@@ -33,8 +33,10 @@ const TICKS_BEFORE_SLEEP: u32 = 50;
 const ABSENT: u32 = 0;
 const AWAKE: u32 = 1;
 const ASLEEP: u32 = 2;
+const ENDING: u32 = 3;
 
 static STATE: AtomicU32 = AtomicU32::new(ABSENT);
+static PTHREAD: AtomicU64 = AtomicU64::new(0);
 static THREAD_ID: AtomicU32 = AtomicU32::new(0);
 
 /// Its kernel thread, once that has started.
@@ -84,9 +86,27 @@ pub fn rouse() {
 
 fn start() {
     // SAFETY: null attributes are the defaults.
-    if let Err(errno) = unsafe { lender::start_quiet(std::ptr::null(), watch_all, 0) } {
-        panic!("synctest cannot start its watchdog: {}", std::io::Error::from_raw_os_error(errno));
+    match unsafe { lender::start_quiet(std::ptr::null(), watch_all, 0) } {
+        Ok(pthread) => PTHREAD.store(pthread, SeqCst),
+        Err(errno) => {
+            let error = std::io::Error::from_raw_os_error(errno);
+            panic!("synctest cannot start its watchdog: {error}")
+        }
     }
+}
+
+/// Ends its thread, until it is next roused. The caller's bubble must be the process's only one.
+pub fn stop() {
+    if STATE.swap(ENDING, SeqCst) != ABSENT {
+        kernel::futex_wake(&STATE);
+        // SAFETY: the thread is joinable, and only this function joins it.
+        unsafe { crate::sys::next::next!(pthread_join(PTHREAD.load(SeqCst), 0) -> i32) };
+        // The kernel counts the thread for a moment longer.
+        while crate::sys::tasks::cpu_time(thread_id()).is_some() {
+            kernel::give_way();
+        }
+    }
+    forget();
 }
 
 pub fn forget() {
@@ -104,8 +124,14 @@ extern "C" fn watch_all(_: usize) -> usize {
     // number that the program's next descriptor should get.
     unsafe { kernel::raw!(SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
     loop {
-        let active = || Carrier::all().filter(|carrier| carrier.is_active());
+        let active = || {
+            Carrier::all().filter(|carrier| carrier.is_active() && !carrier.is_parked.load(SeqCst))
+        };
         kernel::futex_wait(&STATE, AWAKE, TICK);
+        if STATE.load(SeqCst) == ENDING {
+            Carrier::all().for_each(|carrier| drop(carrier.watch.take()));
+            return 0;
+        }
         idle_ticks += 1;
         for carrier in active() {
             idle_ticks = 0;
@@ -113,12 +139,13 @@ extern "C" fn watch_all(_: usize) -> usize {
             notes.tick(carrier);
             carrier.watch.set(notes);
         }
-        if idle_ticks >= TICKS_BEFORE_SLEEP {
-            STATE.store(ASLEEP, SeqCst);
+        if idle_ticks >= TICKS_BEFORE_SLEEP
+            && STATE.compare_exchange(AWAKE, ASLEEP, SeqCst, SeqCst).is_ok()
+        {
             if active().next().is_none() {
                 kernel::futex_wait(&STATE, ASLEEP, NEVER);
             }
-            STATE.store(AWAKE, SeqCst);
+            _ = STATE.compare_exchange(ASLEEP, AWAKE, SeqCst, SeqCst);
             idle_ticks = 0;
         }
     }
@@ -242,6 +269,5 @@ pub fn give_up(is_reporting: bool) {
 fn end_process(output: i32, reason: &str) {
     // There is nowhere else to say it if this fails.
     let _ = writeln!(kernel::Output(output), "synctest: {reason}");
-    // SAFETY: takes no pointers.
-    unsafe { kernel::raw!(SYS_exit_group, 101) };
+    kernel::exit(101)
 }

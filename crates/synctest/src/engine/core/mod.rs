@@ -1,7 +1,9 @@
 //! The parts of a bubble together, and the one way to switch between its threads.
 
+pub mod baton;
 mod failure;
 mod handle;
+mod others;
 mod parts;
 pub mod real_time;
 mod schedule;
@@ -9,7 +11,8 @@ mod state;
 mod survey;
 mod world;
 
+pub use super::outside::Process;
 pub use failure::stop;
 pub use handle::Handle;
-pub use state::{Engine, Errand, Fatal, Process, Rescue};
+pub use state::{Engine, Errand, Fatal, Rescue};
 pub use survey::{living, summary, survey, timeline};

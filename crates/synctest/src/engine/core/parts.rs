@@ -9,6 +9,7 @@ use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
 use crate::engine::threads::Threads;
 use crate::event::Hold;
+use crate::model::tree::news;
 use crate::model::{Entropy, Model, Stamp};
 
 impl Engine {
@@ -51,6 +52,10 @@ impl Engine {
 
     /// The current thread is about to start a child, and will then give the outside its id.
     pub fn expect_child(&mut self) {
+        self.world.descriptors.expect_outsider();
+        if let Some(tree) = self.world.live_tree() {
+            tree.owe_news(news::OUTSIDE);
+        }
         self.world.before_child();
         self.world.outside.expect_child();
         self.model.note_unrepeatable(Hold::Child(0));
@@ -74,5 +79,6 @@ impl Engine {
         self.world.files.mark(&self.model);
         let step = self.model.set_calendar(stamp);
         self.alarms().step(step);
+        self.world.share_calendar(&self.model, news::CALENDAR);
     }
 }

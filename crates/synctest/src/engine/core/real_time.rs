@@ -6,10 +6,13 @@ use super::survey::summary;
 use crate::config::Clock;
 use crate::engine::carrier::watchdog::OVERDUE;
 use crate::event::Hold;
+use crate::model::tree::{FIRST, news, standing};
 use crate::model::{MILLISECOND, NEVER, Passage, ROOT, SECOND, Step, Surroundings};
 use crate::report::{Cause, Notice};
 use crate::sys::kernel::{self, Output};
+use crate::sys::processes;
 use std::io::Write;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// What the bubble cannot be woken for, such as a child's exit, it looks at this often: more and
@@ -25,8 +28,13 @@ const OTHER_TEST_DELAY: u64 = 5 * SECOND;
 pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
     engine.account.note_progress(engine.carrier.progress());
     match step {
-        Step::Run | Step::Again => Ok(()),
-        Step::Fail => Err(engine.model.limit()),
+        Step::Run | Step::Again | Step::HandOver => Ok(()),
+        // The first process has been stopped, and only it could give a report.
+        Step::Fail | Step::Stuck if is_child(engine) => {
+            pause(engine, Hold::Listener, NEVER);
+            Ok(())
+        }
+        Step::Fail => Err(limit_or_failure(engine)),
         Step::Pause(hold) => {
             pause(engine, hold, NEVER);
             Ok(())
@@ -37,15 +45,32 @@ pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
     }
 }
 
+fn is_child(engine: &Engine) -> bool {
+    matches!(&engine.world.tree, Some(tree) if !tree.is_first())
+}
+
+fn limit_or_failure(engine: &mut Engine) -> Cause {
+    match engine.world.live_tree().map(|tree| (std::mem::take(&mut tree.trouble), tree.page)) {
+        Some((trouble, page)) if trouble & news::FAILURE != 0 => {
+            Cause::InChild(page.journal.reason())
+        }
+        _ => engine.model.limit(),
+    }
+}
+
 /// Waits one tick, or until a descriptor is ready, and returns how long that took.
 pub fn pause(engine: &mut Engine, hold: Hold, limit: u64) -> u64 {
     let tick = (engine.account.waited() / 8).clamp(*TICKS.start(), *TICKS.end());
     let began = kernel::real_now();
-    engine.carrier.while_waiting(|| engine.world.descriptors.await_any(tick.min(limit)));
+    let covers_tree = hold != Hold::Traffic && engine.world.live_tree().is_some();
+    engine
+        .carrier
+        .while_waiting(|| engine.world.descriptors.await_any(tick.min(limit), covers_tree));
     engine.world.signals.screen_for_readers(&mut engine.model);
     let span = kernel::real_now() - began;
     engine.account.charge_wait(hold, span);
     engine.model.stir();
+    engine.world.after_pause(hold, &mut engine.model);
     notice_if_overdue(engine, hold);
     span
 }
@@ -60,7 +85,7 @@ fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
     let is_real = engine.model.clock == Clock::Real;
     let span = if is_real { engine.account.lag(engine.model.now()) } else { span };
     match engine.model.pass(span, Passage::Real(hold), &mut engine.world) {
-        Step::Fail => Err(engine.model.limit()),
+        Step::Fail if !is_child(engine) => Err(engine.model.limit()),
         _ => Ok(()),
     }
 }
@@ -68,7 +93,16 @@ fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
 /// Nothing in the bubble can wake a thread. Something outside still may.
 fn stand_stuck(engine: &mut Engine) -> Result<(), Cause> {
     let world = &mut engine.world;
-    if let Some(hold) = world.any_outside(&engine.model) {
+    // Each process first says whether it has anything left to wait for.
+    if let Some(tree) = world.live_tree().filter(|tree| !tree.page.is_stuck.swap(true, SeqCst)) {
+        tree.rouse_each(news::LOOK, |_| true);
+        engine.account.forget_stuck();
+        return Ok(());
+    }
+    if let Some(hold) = world.hold_of_other(standing::HELD_SILENTLY) {
+        world.outside.overrule(hold);
+    }
+    if let Some(hold) = world.own_outside(&engine.model) {
         if !world.outside.is_silent_for_good(&world.descriptors) {
             return follow(engine, hold);
         }
@@ -108,6 +142,13 @@ pub fn pass(handle: &mut Handle, span: u64, why: Passage) {
         match engine.model.pass(span, why, &mut engine.world) {
             // The number of turns must not depend on the kernel's speed, so a loop waits for it.
             Step::Pause(hold @ Hold::Traffic) => _ = pause(engine, hold, NEVER),
+            Step::Fail if is_child(engine) => {
+                return engine
+                    .world
+                    .live_tree()
+                    .into_iter()
+                    .for_each(|tree| tree.rouse(FIRST, news::LIMIT));
+            }
             // If the thread cannot be switched from, it meets the same limit again later.
             Step::Fail if engine.may_switch() => {
                 handle.fail_unless_rescued(handle.model.limit());
@@ -130,8 +171,26 @@ pub fn notice_if_overdue(engine: &mut Engine, hold: Hold) {
     }
 }
 
+/// The command of the process that a hold is about, unless that is this one.
+fn command_behind(engine: &mut Engine, hold: Hold) -> Option<String> {
+    let process = match hold {
+        Hold::Child(process) | Hold::Process(process) => process,
+        _ => {
+            engine
+                .world
+                .live_tree()?
+                .hold_of_other(standing::ANY_HOLD)
+                .filter(|other| other.0 == hold)?
+                .1
+        }
+    };
+    let command =
+        String::from_utf8_lossy(processes::command_of(process, &mut [0; 200])).into_owned();
+    (!command.is_empty()).then_some(command)
+}
+
 fn give_notice(engine: &mut Engine, hold: Hold) {
-    if engine.stands_by || !engine.account.take_notice() {
+    if is_child(engine) || engine.stands_by || !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
@@ -140,6 +199,7 @@ fn give_notice(engine: &mut Engine, hold: Hold) {
     let waited = Duration::from_nanos(engine.account.waited());
     let notice = Notice {
         hold,
+        command: command_behind(engine, hold),
         real: if engine.carrier.is_overdue() { OVERDUE } else { waited },
         elapsed: Duration::from_nanos(engine.model.time.elapsed()),
         name: engine.config.name.map(String::from).or_else(|| engine.threads.name(ROOT)),

@@ -2,7 +2,7 @@
 
 use super::handle::Handle;
 use super::state::Errand;
-use super::{failure, real_time};
+use super::{baton, failure, real_time};
 use crate::model::Step;
 use crate::report::Cause;
 
@@ -32,6 +32,9 @@ impl Handle {
     /// Lets the other runnable threads go first.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::engine) fn step_aside(&mut self) {
+        if matches!(self.world.tree, Some(_)) && self.may_switch() {
+            baton::give_way(self, false);
+        }
         if self.model.has_runnable() && self.may_switch() {
             self.model.step_aside();
             self.schedule();
@@ -51,6 +54,9 @@ impl Handle {
     /// Ends the bubble. Returns only to a root that supervises.
     #[cold]
     pub fn fail(&mut self, cause: Cause) {
+        if self.world.tree.as_ref().is_some_and(|tree| !tree.is_first()) {
+            failure::in_child(self, cause);
+        }
         if self.model.current == self.runner {
             return failure::conclude(self, cause);
         }
@@ -71,7 +77,7 @@ fn decide(handle: &mut Handle) -> Step {
 #[cold]
 fn await_runnable(handle: &mut Handle, mut step: Step) -> bool {
     while !matches!(step, Step::Run) {
-        if !matches!(step, Step::Again) {
+        if !matches!(step, Step::Again) && !baton::take(handle, step) {
             honour_claims(handle);
             if let Err(cause) = real_time::take(handle, step)
                 && !handle.fail_unless_rescued(cause)
@@ -80,6 +86,9 @@ fn await_runnable(handle: &mut Handle, mut step: Step) -> bool {
             }
         }
         step = decide(handle);
+    }
+    if matches!(handle.world.tree, Some(_)) {
+        baton::resume(handle);
     }
     true
 }

@@ -4,20 +4,10 @@ use super::world::World;
 use crate::config::Config;
 use crate::engine::busy::Busy;
 use crate::engine::carrier::Carrier;
-use crate::engine::outside::Account;
+use crate::engine::outside::{Account, Process};
 use crate::engine::threads::Threads;
 use crate::model::{Entropy, Id, Model, ROOT};
 use crate::report::{Cause, Failure};
-
-/// Whether a bubble has its process to itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Process {
-    /// Other tests may run beside it. Leftovers are a failure, and live on outside.
-    #[default]
-    Shared,
-    /// Leftovers stay blocked until the process ends.
-    Own,
-}
 
 /// Takes a failure that cannot be returned, and ends the process. It runs outside the bubble.
 pub type Fatal<'a> = &'a dyn Fn(Failure) -> std::convert::Infallible;
@@ -96,7 +86,7 @@ impl Engine {
         self.entropy = Entropy::new(config);
         self.model.restart(config, now);
         self.threads.restart(self.carrier.thread_id());
-        self.world.restart(config, process == Process::Shared);
+        self.world.restart(config, process);
     }
 
     /// Whether the bubble has ended, and the current thread is to finish its call and move out.

@@ -1,27 +1,33 @@
 //! Gathers the facts of a report.
 
+use super::baton;
 use super::handle::Handle;
 use super::state::{Engine, Errand};
 use crate::event::{Event, EventKind, Wait};
+use crate::model::tree::{FIRST, Place, Status};
 use crate::model::{HIDDEN, Id, NEVER, ROOT, State};
 use crate::report::{Cause, Failure, Summary, ThreadReport, Timeline};
 use std::backtrace::Backtrace;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+/// A process takes a good part of a second to find its lines, so only this many children do.
+const MOST_WITH_STACKS: Place = 16;
 
 /// The threads that a report lists. A root that supervises is none of the program's.
 pub fn living(engine: &Engine) -> impl Iterator<Item = Id> {
-    let hides_root = engine.fatal.is_none() || engine.model.stopped;
+    let is_child = matches!(&engine.world.tree, Some(tree) if !tree.is_first());
+    let hides_root = !is_child && (engine.fatal.is_none() || engine.model.stopped);
     let living = engine.model.threads.iter().filter(|(_, thread)| thread.state != State::Ended);
     living.map(|(id, _)| id).filter(move |&id| id != ROOT || !hides_root)
 }
 
 /// Called on the runner.
 pub fn survey(handle: &mut Handle, cause: Cause) -> Box<Failure> {
-    let mut ids: Vec<Id> = living(handle).collect();
-    ids.sort_unstable_by_key(|&id| handle.model.threads[id].number);
-    handle.carrier.set_reporting(true);
-    let threads = ids.into_iter().map(|id| describe(handle, id)).collect();
-    handle.carrier.set_reporting(false);
+    let mut threads = own_threads(handle, true);
+    threads.extend(threads_of_others(handle));
+    threads.sort_by_key(|thread| thread.number);
     let (timeline, summary) = (timeline(handle).into(), summary(handle).into());
     Box::new(Failure {
         cause,
@@ -33,8 +39,66 @@ pub fn survey(handle: &mut Handle, cause: Cause) -> Box<Failure> {
     })
 }
 
-fn describe(handle: &mut Handle, id: Id) -> ThreadReport {
-    let stack = stack_of(handle, id).map(|stack| stack.to_string()).unwrap_or_default();
+fn own_threads(handle: &mut Handle, has_stacks: bool) -> Vec<ThreadReport> {
+    let ids: Vec<Id> = living(handle).collect();
+    handle.carrier.set_reporting(true);
+    let threads = ids.into_iter().map(|id| describe(handle, id, has_stacks)).collect();
+    handle.carrier.set_reporting(false);
+    threads
+}
+
+/// Has each other process of the tree describe its threads. One that cannot is listed by its command.
+fn threads_of_others(handle: &mut Handle) -> Vec<ThreadReport> {
+    baton::ensure(handle);
+    let Some(page) = handle.world.live_tree().map(|tree| tree.page) else { return Vec::new() };
+    let mut threads = Vec::new();
+    for place in page.table.places().filter(|&place| place != FIRST) {
+        page.is_reporting.store(true, SeqCst);
+        baton::visit(handle, place);
+        page.is_reporting.store(false, SeqCst);
+        let (own, number) = (page.journal.take_threads(), page.table[place].number.load(SeqCst));
+        if own.is_empty() && page.table[place].status() != Status::Vacant {
+            let wait =
+                (page.table[place].status() == Status::Stopped).then_some(Wait::Continuation);
+            let (name, since) =
+                (page.journal.name(number), Duration::from_nanos(handle.model.now()));
+            threads.push(ThreadReport {
+                number,
+                name,
+                wait,
+                since,
+                deadline: None,
+                stack: String::new(),
+            });
+        }
+        threads.extend(own);
+    }
+    threads
+}
+
+/// The part of a report that a process other than the first gives. Its threads go by its command.
+pub fn own_threads_for_first(handle: &mut Handle) -> Vec<ThreadReport> {
+    let Some((place, page, number)) =
+        handle.world.live_tree().map(|tree| (tree.place, tree.page, tree.number()))
+    else {
+        return Vec::new();
+    };
+    let (command, current) = (page.journal.name(number).unwrap_or_default(), handle.model.current);
+    let runner = std::mem::replace(&mut handle.runner, current);
+    let mut threads = own_threads(handle, place <= MOST_WITH_STACKS && handle.may_switch());
+    handle.runner = runner;
+    for thread in &mut threads {
+        thread.name = Some(match thread.name.take().filter(|_| thread.number != number) {
+            Some(name) => format!("{command}: {name}"),
+            None => command.clone(),
+        });
+    }
+    threads
+}
+
+fn describe(handle: &mut Handle, id: Id, has_stack: bool) -> ThreadReport {
+    let stack = has_stack.then(|| stack_of(handle, id)).flatten();
+    let stack = stack.map(|stack| stack.to_string()).unwrap_or_default();
     let (thread, deadline) = (&handle.model.threads[id], handle.model.deadline_of(id).at);
     ThreadReport {
         number: thread.number,
@@ -76,11 +140,22 @@ pub fn timeline(engine: &Engine) -> Timeline {
         HIDDEN => is_move(event.kind).then_some(Event { thread: 0, ..event }),
         _ => Some(event),
     };
-    Timeline {
-        events: engine.model.log.events().filter_map(shown).collect(),
-        dropped: engine.model.log.dropped(),
-        names: past.chain(present).filter(|&(number, _)| number != HIDDEN).collect(),
+    let events: Vec<_> = engine.model.log.events().filter_map(shown).collect();
+    let mut names: BTreeMap<_, _> =
+        past.chain(present).filter(|&(number, _)| number != HIDDEN).collect();
+    if let Some(tree) = &engine.world.tree {
+        let mentioned = |event: &Event| match event.kind {
+            EventKind::Started(by) => [event.thread, by],
+            _ => [event.thread; 2],
+        };
+        let numbers: BTreeSet<_> = events.iter().flat_map(mentioned).collect();
+        names.extend(
+            numbers
+                .into_iter()
+                .filter_map(|number| Some((number, tree.page.journal.name(number)?))),
+        );
     }
+    Timeline { events, dropped: engine.model.log.dropped(), names }
 }
 
 pub fn summary(engine: &Engine) -> Summary {

@@ -5,10 +5,12 @@ use crate::engine::alarms::{Alarms, AlarmsPart};
 use crate::engine::carrier::Carrier;
 use crate::engine::cpu_clocks::CpuClocks;
 use crate::engine::io::{Descriptors, EndpointId, Files};
-use crate::engine::outside::Outside;
+use crate::engine::outside::{Outside, Process};
 use crate::engine::signals::Signals;
+use crate::engine::tree::Tree;
 use crate::event::{Hold, Wait};
-use crate::model::{Model, Surroundings};
+use crate::model::tree::standing;
+use crate::model::{Model, Step, Surroundings};
 use crate::report::JumpNotice;
 use crate::sys::arch;
 use crate::sys::kernel::Output;
@@ -17,13 +19,15 @@ use std::io::Write;
 use std::time::Duration;
 
 pub struct World {
-    carrier: &'static Carrier,
+    pub(super) carrier: &'static Carrier,
     pub descriptors: Descriptors,
     pub files: Files,
     pub signals: Signals,
     pub cpu_clocks: CpuClocks,
     pub alarms: Alarms,
     pub outside: Outside,
+    /// Its other processes, once it has started one.
+    pub tree: Option<Tree>,
     /// The hold that was out of patience at the last look.
     silent: Option<Hold>,
     /// Where to mention an open connection, until that has been done.
@@ -45,6 +49,7 @@ impl World {
             cpu_clocks: CpuClocks::default(),
             alarms: Alarms::default(),
             outside: Outside::new(carrier),
+            tree: None,
             silent: None,
             notices: None,
             name: (None, 0),
@@ -53,10 +58,10 @@ impl World {
         }
     }
 
-    pub fn restart(&mut self, config: &Config, is_shared: bool) {
+    pub fn restart(&mut self, config: &Config, process: Process) {
         self.signals.restart();
         self.cpu_clocks.restart();
-        self.outside.restart(config, is_shared);
+        self.outside.restart(config, process);
         self.descriptors.restart(self.carrier.traps_calls());
         (self.notices, self.name) = (Some(config.notices), (config.name, arch::thread_pointer()));
         self.is_live = true;
@@ -71,6 +76,9 @@ impl World {
     }
 
     pub fn release(&mut self, model: &mut Model) {
+        if matches!(self.tree, Some(_)) {
+            self.end_tree(model);
+        }
         self.hand_back(model);
         if !self.descriptors.is_unused() {
             self.descriptors = Descriptors::default();
@@ -99,9 +107,9 @@ impl World {
         self.outside.note_contact();
     }
 
-    /// What may yet act, however long it has been silent.
+    /// What may yet act on this process, however long it has been silent.
     #[inline(always)]
-    pub fn any_outside(&mut self, model: &Model) -> Option<Hold> {
+    pub fn own_outside(&mut self, model: &Model) -> Option<Hold> {
         match self.outside.any(&mut self.descriptors, model) {
             None if self.had_real_timer || timers::may_be_armed() => self.real_timer(),
             hold => hold,
@@ -141,6 +149,7 @@ impl World {
     /// Whether a client, a change to a file or a signal from outside would wake a thread.
     pub fn is_listening(&self, model: &Model) -> bool {
         self.descriptors.is_listening()
+            || self.tree.as_ref().is_some_and(Tree::is_other_listening)
             || model.has_blocked_on(Wait::Signal)
             || model.has_blocked_on(Wait::Fifo)
     }
@@ -154,6 +163,9 @@ impl Surroundings for World {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn collect(&mut self, model: &mut Model) {
+        if matches!(self.tree, Some(_)) {
+            self.hear(model);
+        }
         if !model.due_alarms.is_empty() || self.alarms.needs_watching(&self.descriptors) {
             self.alarms(model).collect();
         }
@@ -194,21 +206,30 @@ impl Surroundings for World {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn answer_due(&mut self, model: &mut Model) -> Option<Hold> {
-        match self.any_outside(model) {
+        match self.own_outside(model) {
             Some(hold) if self.outside.is_answer_due(&self.descriptors) => {
                 model.note_unrepeatable(hold);
                 Some(hold)
             }
-            _ => None,
+            _ => self.hold_of_other(standing::AWAITS_ANSWER),
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn outside(&mut self, model: &mut Model) -> Option<Hold> {
         self.silent = None;
-        let Some(hold) = self.any_outside(model) else {
+        if matches!(self.tree, Some(_))
+            && let Some(hold) = self.hold_of_other(standing::HELD)
+        {
+            model.note_unrepeatable(hold);
+            return Some(hold);
+        }
+        let Some(hold) = self.own_outside(model) else {
             if self.outside.do_locks_need_time() {
                 return Some(Hold::StaticLock);
+            }
+            if matches!(self.tree, Some(_)) {
+                self.silent = self.settle_others(model);
             }
             self.files.mark(model);
             return None;
@@ -219,18 +240,36 @@ impl Surroundings for World {
         if !self.is_out_of_patience() {
             return Some(hold);
         }
+        self.settle_others(model);
         self.silent = Some(hold);
         self.outside.do_locks_need_time().then_some(Hold::StaticLock)
     }
 
     #[inline(always)]
-    fn before_jump(&mut self, model: &Model) {
+    fn others(&mut self, model: &mut Model) -> Option<Step> {
+        if matches!(self.tree, Some(_)) { self.step_for_others(model) } else { None }
+    }
+
+    #[inline(always)]
+    fn after_passage(&mut self, time: u64) -> u64 {
+        match &self.tree {
+            Some(tree) if !tree.is_over => tree.page.clock.advance(time),
+            _ => time,
+        }
+    }
+
+    #[inline(always)]
+    fn before_jump(&mut self, model: &mut Model, time: u64) -> bool {
+        if matches!(self.tree, Some(_)) && !self.jump_together(model, time) {
+            return false;
+        }
         if let Some(hold) = self.silent {
             self.outside.overrule(hold);
         }
         if self.descriptors.has_outside_endpoints() && matches!(self.notices, Some(_)) {
             self.mention_connection(model);
         }
+        true
     }
 
     #[inline(always)]

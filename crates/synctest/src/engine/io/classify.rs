@@ -38,10 +38,14 @@ impl Descriptors {
         let id = match status.st_mode & libc::S_IFMT {
             libc::S_IFSOCK => self.add_unknown_socket(fd, has_children()),
             libc::S_IFIFO => self.add_unknown_pipe(fd, Inode::of(&status)),
-            _ => self.add(fd, kind_of(fd, &status)),
+            _ => match kind_of(fd, &status) {
+                Kind::Other => self.add(fd, self.kind_from_tree(fd).unwrap_or(Kind::Other)),
+                kind => self.add(fd, kind),
+            },
         };
         let endpoint = &mut self.endpoints[id];
         endpoint.found_as = (!endpoint.kind.is_file()).then(|| Inode::of(&status));
+        self.has_shared_state |= matches!(endpoint.kind, Kind::Epoll);
         // A real timer was running during every jump so far.
         if matches!(endpoint.kind, Kind::Other)
             && timers::descriptor_setting(fd).is_some_and(|setting| setting.is_armed())

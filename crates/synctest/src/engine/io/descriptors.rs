@@ -366,6 +366,13 @@ impl Descriptors {
         }
     }
 
+    pub fn close_hidden(&mut self) {
+        while let Some(fd) = self.hidden.pop() {
+            // SAFETY: the hidden descriptors are the bubble's own.
+            unsafe { kernel::close(fd) };
+        }
+    }
+
     /// Undoes what the bubble has done to descriptors that outlive it.
     pub fn hand_back(&mut self) {
         self.look_again();
@@ -379,7 +386,6 @@ impl Descriptors {
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
-        // SAFETY: the hidden descriptors are the bubble's own.
-        self.hidden.iter().for_each(|&fd| unsafe { kernel::close(fd) });
+        self.close_hidden();
     }
 }

@@ -19,11 +19,12 @@ mod socket_calls;
 mod sockets;
 mod traffic;
 mod transfers;
+mod tree;
 
 pub use descriptors::{Descriptors, EndpointId, READABLE, TROUBLE, TimerChange, WRITABLE};
 pub use files::{Files, Inode, Timestamp};
 pub use kind::{Direction, Kind, Protocol, Route, Socket};
 pub use locks::LockKind;
-pub use numbers::{note_close, note_epoll_change, protect};
+pub use numbers::{note_close, note_epoll_change, protect, unprotect};
 pub use outside::ANSWER_TIME;
 pub use skipped::Behind;

@@ -17,13 +17,17 @@ pub fn note_close(fd: i32) {
 }
 
 /// The descriptors that the harness keeps for itself, or -1.
-static PROTECTED: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; _];
+static PROTECTED: [AtomicI32; 8] = [const { AtomicI32::new(-1) }; _];
 
 /// Keeps the threads of any bubble from closing `fd`, as programs that close everything would.
 pub fn protect(fd: i32) {
-    let is_kept =
-        PROTECTED.iter().any(|slot| slot.compare_exchange(-1, fd, Relaxed, Relaxed).is_ok());
+    let is_kept = protected().any(|own| own == fd)
+        || PROTECTED.iter().any(|slot| slot.compare_exchange(-1, fd, Relaxed, Relaxed).is_ok());
     assert!(is_kept, "the harness keeps only a few descriptors");
+}
+
+pub fn unprotect(fd: i32) {
+    _ = PROTECTED.iter().any(|slot| slot.compare_exchange(fd, -1, Relaxed, Relaxed).is_ok());
 }
 
 pub fn protected() -> impl Iterator<Item = i32> {

@@ -4,6 +4,7 @@
 use super::descriptors::{Descriptors, EndpointId};
 use super::files::Inode;
 use super::kind::Kind;
+use crate::engine::tree::Page;
 use crate::event::Hold;
 use crate::heap::List;
 use crate::model::SECOND;
@@ -34,6 +35,8 @@ pub(super) struct Contact {
     /// The outside FIFOs and queues that the bubble has sent to. The reader may answer on one of the
     /// bubble's own, which it can open by name.
     names: List<Inode>,
+    /// What the processes of the bubble share, once it has more than one.
+    pub page: Option<&'static Page>,
 }
 
 impl Contact {
@@ -67,6 +70,7 @@ impl Contact {
 
 impl Descriptors {
     pub(super) fn set_outside(&mut self, id: EndpointId, is_outside: bool) {
+        let is_outside = is_outside && (self.endpoints[id].is_outside || !self.is_within_tree(id));
         let endpoint = &mut self.endpoints[id];
         if std::mem::replace(&mut endpoint.is_outside, is_outside) == is_outside {
             return;
@@ -83,6 +87,7 @@ impl Descriptors {
     /// Something outside may act on this endpoint, and so on its other end.
     pub(super) fn expose(&mut self, id: EndpointId) {
         for id in self.endpoints[id].peer.into_iter().chain([id]) {
+            self.note_crossing(self.endpoints[id].fd);
             self.set_outside(id, !self.endpoints[id].kind.is_file());
         }
     }
@@ -90,6 +95,9 @@ impl Descriptors {
     /// The bubble has sent something to the outside on this endpoint, or has started to connect it.
     pub(super) fn note_request(&mut self, id: EndpointId, skipped: u64) {
         let (child, at) = (self.child_of(id), self.contact.renew());
+        if let Some(page) = self.contact.page {
+            page.has_met_outside.store(true, std::sync::atomic::Ordering::SeqCst);
+        }
         let endpoint = &mut self.endpoints[id];
         match endpoint.kind {
             Kind::Socket(_) => (endpoint.asked_at, endpoint.has_only_dialled) = (Some(at), false),

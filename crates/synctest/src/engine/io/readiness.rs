@@ -19,6 +19,9 @@ const MOST_SKIPPED_LOOKS: u32 = 256;
 pub(super) struct Watcher {
     /// The hidden epoll instance.
     pub fd: Option<i32>,
+    /// The tree's instance, which watches it, and whether that has had to be given up.
+    pub tree: Option<i32>,
+    is_too_deep: bool,
     /// How many waits on descriptors there are.
     waits: u32,
     /// Counts the calls that may have made a descriptor ready.
@@ -56,6 +59,21 @@ impl Descriptors {
         self.watcher.waits != 0
     }
 
+    /// The hidden epoll instance, once there is one.
+    pub fn watcher(&self) -> Option<i32> {
+        self.watcher.fd
+    }
+
+    /// Whether the kernel would not let the tree's instance watch it.
+    pub fn is_nested_too_deep(&self) -> bool {
+        self.watcher.is_too_deep
+    }
+
+    /// The tree's instance is now that descriptor, or is not to be used.
+    pub fn set_tree_watcher(&mut self, events: Option<i32>) {
+        self.watcher.tree = events;
+    }
+
     fn control(&self, operation: i32, id: EndpointId) -> Result<(), i32> {
         let events = READABLE | WRITABLE | libc::EPOLLET as u32;
         let (event, fd) = (libc::epoll_event { events, u64: id.into() }, self.endpoints[id].fd);
@@ -76,7 +94,20 @@ impl Descriptors {
             // SAFETY: it has just been opened, and only its copy is kept.
             unsafe { kernel::close(fd) };
         }
-        match self.control(libc::EPOLL_CTL_ADD, id) {
+        let mut added = self.control(libc::EPOLL_CTL_ADD, id);
+        if let (Err(libc::EINVAL | libc::ELOOP), Some(tree), Some(own)) =
+            (added, self.watcher.tree, self.watcher.fd)
+        {
+            self.watcher.is_too_deep = true;
+            _ = io::control_epoll(
+                tree,
+                libc::EPOLL_CTL_DEL,
+                own,
+                libc::epoll_event { events: 0, u64: 0 },
+            );
+            added = self.control(libc::EPOLL_CTL_ADD, id);
+        }
+        match added {
             Ok(()) => self.note_interest(id),
             Err(libc::ENOSPC | libc::ENOMEM) => return false,
             // A file that cannot be watched never changes its readiness.
@@ -158,9 +189,11 @@ impl Descriptors {
         }
     }
 
-    /// Waits in real time, for `timeout` or until a descriptor that a thread waits on is ready.
-    pub fn await_any(&mut self, timeout: u64) {
-        let watcher = self.watcher.fd.filter(|_| self.has_waiters());
+    /// Waits in real time, for `timeout` or until a descriptor that a thread waits on is ready. With
+    /// `covers_tree`, that thread may be in any process.
+    pub fn await_any(&mut self, timeout: u64, covers_tree: bool) {
+        let own = self.watcher.fd.filter(|_| self.has_waiters());
+        let watcher = self.watcher.tree.filter(|_| covers_tree).or(own);
         kernel::poll_one(watcher.unwrap_or(-1), libc::POLLIN, timeout);
         self.look_again();
     }

@@ -29,7 +29,12 @@ pub struct Ending {
 pub type Outcome<T> = Result<(std::thread::Result<T>, Ending), Box<Failure>>;
 
 /// Makes the calling thread the root of a new bubble, whose clock starts at `now`.
-fn start(config: &Config, process: Process, now: u64, fatal: Option<Fatal<'static>>) -> Handle {
+pub(super) fn start(
+    config: &Config,
+    process: Process,
+    now: u64,
+    fatal: Option<Fatal<'static>>,
+) -> Handle {
     let carrier = Carrier::own().unwrap_or_else(|| {
         process::prepare();
         outside::clean_up_at_exit();
@@ -53,7 +58,7 @@ fn start(config: &Config, process: Process, now: u64, fatal: Option<Fatal<'stati
 /// Stops the clock, and lets the other threads run until they end or block.
 fn drain(handle: &mut Handle) {
     handle.model.stopped = true;
-    if handle.model.threads.len() > 1 {
+    if handle.model.threads.len() > 1 || matches!(handle.world.tree, Some(_)) {
         await_drained(handle);
     }
 }
@@ -74,8 +79,12 @@ fn await_drained(handle: &mut Handle) {
 }
 
 fn leftovers(handle: &mut Handle, cause: Cause) -> Option<Box<Failure>> {
-    let has_any = handle.model.threads.len() > 1 && living(handle).next().is_some();
-    has_any.then(|| survey(handle, cause))
+    has_leftovers(handle).then(|| survey(handle, cause))
+}
+
+fn has_leftovers(handle: &mut Handle) -> bool {
+    (handle.model.threads.len() > 1 && living(handle).next().is_some())
+        || handle.world.live_tree().is_some_and(|tree| tree.others().count != 0)
 }
 
 fn ending(handle: &Handle, wants_events: bool) -> Ending {
@@ -168,6 +177,12 @@ pub fn supervise<T: Send + 'static>(
             None
         };
         let ending = ending(&handle, result.is_err());
+        if failure.is_some() {
+            handle.world.live_tree().into_iter().for_each(|tree| tree.kill_others(|_| true));
+        }
+        let engine = &mut *handle;
+        engine.world.end_tree(&mut engine.model);
+        engine.config.children = synctest_options::Children::Outside;
         handle.carrier.deactivate();
         failure.map_or(Ok((result, ending)), Err)
     })
@@ -213,7 +228,7 @@ pub fn ambient_ending(exiting: bool) -> Option<Ending> {
         }
         if exiting && handle.config.deny_leaks && handle.model.current == ROOT {
             drain(handle);
-            if living(handle).next().is_some() {
+            if has_leftovers(handle) {
                 handle.fail(Cause::DeniedLeak);
             }
         }

@@ -48,6 +48,11 @@ unsafe fn finish(home: Home, result: usize, may_serve_again: bool) -> ! {
     unsafe {
         let is_clean = destructors::run();
         match enter() {
+            // The thread has forked, and is the main one of the child.
+            Some(handle) if handle.model.current == crate::model::ROOT => {
+                super::gate::leave(handle);
+                super::gate::exit_thread(result)
+            }
             Some(handle) => end_thread(handle, result, may_serve_again && is_clean),
             None => home.go(result),
         }

@@ -1,6 +1,7 @@
 //! How bubbles and their threads start and end, and how a thread enters and leaves the engine.
 
 pub mod bubble;
+pub mod descendants;
 mod eviction;
 mod frames;
 pub mod gate;

@@ -13,18 +13,31 @@ pub const IDENTIFY: i64 = 0x5379_6E63;
 
 static PREPARED: Once = Once::new();
 
-pub fn identity() -> usize {
+fn identity() -> usize {
     &raw const PREPARED as usize
 }
 
 /// Whether this copy of synctest comes first in the process's symbol order, and so does the work.
 pub fn is_first_copy() -> bool {
-    // SAFETY: every process has a `syscall`, and the number takes no arguments.
+    ask_first_copy(0) == identity()
+}
+
+/// The layout of the page that the first copy can share. An earlier release gives another number.
+pub fn layout_of_first_copy() -> u64 {
+    ask_first_copy(1) as u64
+}
+
+/// The answer of this copy to [`IDENTIFY`].
+pub fn identify(question: usize) -> usize {
+    if question == 1 { crate::engine::tree::LAYOUT as usize } else { identity() }
+}
+
+fn ask_first_copy(question: usize) -> usize {
+    type Call = unsafe extern "C" fn(i64, usize) -> usize;
+    // SAFETY: every process has a `syscall`, and the number takes no pointers.
     unsafe {
         let first = libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr());
-        std::mem::transmute::<*mut libc::c_void, unsafe extern "C" fn(i64) -> usize>(first)(
-            IDENTIFY,
-        ) == identity()
+        std::mem::transmute::<*mut libc::c_void, Call>(first)(IDENTIFY, question)
     }
 }
 
@@ -38,7 +51,10 @@ pub unsafe extern "C" fn in_forked_child() {
     // SAFETY: no other thread is left to use the engine, and this one only reads its mask.
     if let Some(mut handle) = Carrier::current().map(|carrier| unsafe { Handle::of(carrier) }) {
         kernel::swap_mask(Some(handle.signals().mask()));
+        // Its hidden descriptors would keep the parent's files open.
+        handle.world.descriptors.close_hidden();
     }
+    super::descendants::forget_parent();
     traps::release_counter();
     Carrier::forget_all();
     watchdog::forget();

@@ -5,8 +5,9 @@
 
 use super::gate::{sleep_until, with_engine};
 use crate::config::{Children, Clock, Config};
-use crate::engine::core::{Handle, real_time};
+use crate::engine::core::{Handle, baton, real_time};
 use crate::engine::outside::Account;
+use crate::model::tree::news;
 use crate::model::{Entropy, SECOND, Surroundings};
 
 /// What the bubble is retuned for.
@@ -20,6 +21,7 @@ pub enum Purpose {
 
 /// Gives the calling thread's bubble a new `config`, whose `start` is what the calendar is to read.
 pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
+    baton::ensure(handle);
     let now = handle.model.now();
     let origin = if purpose == Purpose::Test { now } else { 0 };
     handle.stands_by = purpose == Purpose::Program && config.clock == Clock::Real;
@@ -30,6 +32,8 @@ pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
     (engine.config, engine.entropy) = (*config, Entropy::new(config));
     engine.account = Account::starting(config.clock, now);
     engine.may_serve = purpose == Purpose::Program;
+    engine.world.share_calendar(&engine.model, news::RETUNE);
+    engine.world.tree.iter().for_each(|tree| tree.page.unrepeatable.clear());
     engine.carrier.restart();
 }
 

@@ -27,6 +27,14 @@ impl Account {
         Self { origin, ..Self::default() }
     }
 
+    pub fn origin(&self) -> u64 {
+        self.origin
+    }
+
+    pub fn set_origin(&mut self, origin: u64) {
+        self.origin = origin;
+    }
+
     pub fn charge(&mut self, hold: Hold, span: u64) {
         match self.held.iter_mut().find(|(other, _)| discriminant(other) == discriminant(&hold)) {
             Some((_, total)) => *total += span,
@@ -47,6 +55,11 @@ impl Account {
     /// Notes that nothing held the clock for that part of the wait.
     pub fn note_stuck(&mut self, span: u64) {
         self.stuck += span;
+    }
+
+    /// Another process has run, so the bubble has not been stuck after all.
+    pub fn forget_stuck(&mut self) {
+        (self.waited, self.stuck) = (0, 0);
     }
 
     pub fn stuck(&self) -> u64 {

@@ -1,11 +1,14 @@
-//! A bubble's descendants. They are outside, so the clock follows real time while any is alive.
+//! The descendants of a bubble that are outside. The clock follows real time while any is alive.
 
+use super::Process;
 use crate::engine::orphans::{self, with_table};
+use crate::engine::tree::Page;
 use crate::event::Hold;
 use crate::heap::List;
 use crate::sys::actions::Action;
 use crate::sys::children::{self, Which};
 use crate::sys::kernel;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A descendant whose id is not known.
 const SOME_CHILD: Hold = Hold::Child(0);
@@ -14,6 +17,8 @@ const SOME_CHILD: Hold = Hold::Child(0);
 pub struct Children {
     /// Whether every child of the process is this bubble's.
     owns_process: bool,
+    /// The bubble's tree, whose processes do not count here.
+    page: Option<&'static Page>,
     /// Whether any descendant may be alive. If not, nothing else here is in use.
     may_live: bool,
     /// How many threads are starting a child.
@@ -30,11 +35,22 @@ pub struct Children {
 
 impl Children {
     #[inline(always)]
-    pub fn restart(&mut self, owns_process: bool) {
-        self.owns_process = owns_process;
-        if owns_process || orphans::has_started_any() {
+    pub fn restart(&mut self, process: Process) {
+        (self.owns_process, self.page) = (process != Process::Shared, None);
+        if process == Process::Own || (process == Process::Shared && orphans::has_started_any()) {
             self.inherit();
         }
+    }
+
+    pub fn join_tree(&mut self, page: &'static Page) {
+        self.page = Some(page);
+    }
+
+    /// Whether the bubble has a tree, and this process is in it. Zero stands for any.
+    pub fn is_in_tree(&self, child: i32) -> bool {
+        self.page.is_some_and(|page| {
+            !page.is_over.load(SeqCst) && (child == 0 || page.table.find(child).is_some())
+        })
     }
 
     /// Takes on the children that the root started before the bubble.
@@ -76,7 +92,7 @@ impl Children {
     pub fn release(&mut self) {
         if self.may_live {
             with_table(|table| table.unwatch());
-            *self = Self { owns_process: self.owns_process, ..Self::default() };
+            *self = Self { owns_process: self.owns_process, page: self.page, ..Self::default() };
         }
     }
 
@@ -111,6 +127,10 @@ impl Children {
     pub fn hold(&mut self) -> Option<Hold> {
         loop {
             while let Some(&child) = self.running.last() {
+                if self.is_in_tree(child) {
+                    self.running.pop();
+                    continue;
+                }
                 if children::is_running(child) {
                     orphans::reap_exited();
                     return Some(Hold::Child(child));
@@ -133,16 +153,20 @@ impl Children {
     /// Fills `running`, which is empty. Returns false if a descendant may have been missed.
     fn find_more(&mut self) -> bool {
         with_table(|table| {
+            // A child that exits after this look has left its orphans to be found by the update.
             if self.owns_process {
                 self.running = table.running(None);
             }
             let is_complete = table.update();
             let related = table.orphans().iter().filter(|orphan| !self.unrelated.contains(orphan));
             related.for_each(|&orphan| self.running.push(orphan));
-            if self.owns_process && self.running.is_empty() {
+            if self.owns_process {
                 // The update finds the children that came before an exec.
-                self.running = table.running(None);
+                table.running(None).iter().for_each(|&child| self.running.push(child));
             }
+            let mut running = std::mem::take(&mut self.running);
+            running.retain(|&child| !self.is_in_tree(child));
+            self.running = running;
             is_complete || !self.running.is_empty()
         })
     }

@@ -45,6 +45,12 @@ pub fn note_libc_thread() {
     HAS_LIBC_THREAD.store(true, SeqCst);
 }
 
+/// Called in the child of a fork, which has no thread but the caller.
+pub fn forget_threads() {
+    ALIVE.store(was_started_here().into(), SeqCst);
+    HAS_LIBC_THREAD.store(false, SeqCst);
+}
+
 /// Whether any thread but the caller and the main one may be alive.
 pub fn has_process_other_threads() -> bool {
     ALIVE.load(SeqCst) > usize::from(was_started_here()) || HAS_LIBC_THREAD.load(SeqCst)

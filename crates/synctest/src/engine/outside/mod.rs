@@ -11,7 +11,7 @@ mod rest;
 mod sharing;
 
 pub use account::Account;
-pub use helpers::{clean_up_at_exit, note_libc_thread, start_outside};
+pub use helpers::{clean_up_at_exit, forget_threads, note_libc_thread, start_outside};
 
 use super::carrier::Carrier;
 use super::carrier::waiters::{Interest, OtherWaiters};
@@ -24,6 +24,18 @@ use crate::sys::kernel;
 use children::Children;
 use patience::{ANSWER_TIME, Patience, is_answer_due};
 use sharing::Sharing;
+
+/// Whether a bubble has its process to itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Process {
+    /// Other tests may run beside it. Leftovers are a failure, and live on outside.
+    #[default]
+    Shared,
+    /// Leftovers stay blocked until the process ends.
+    Own,
+    /// The process is a descendant of the one that started the bubble.
+    Child,
+}
 
 /// A hold that a blocked thread has declared, and the real time at which it did.
 struct Declared(Id, Hold, u64);
@@ -38,6 +50,7 @@ pub struct Outside {
     joined: List<libc::pthread_t>,
     /// Set when a hold has ended since the last collection.
     has_changed: bool,
+    is_child: bool,
 }
 
 impl Outside {
@@ -50,15 +63,17 @@ impl Outside {
             declared: List::new(),
             joined: List::new(),
             has_changed: false,
+            is_child: false,
         }
     }
 
-    pub(super) fn restart(&mut self, config: &Config, is_shared: bool) {
+    pub(super) fn restart(&mut self, config: &Config, process: Process) {
         self.declared.clear();
         self.joined.clear();
         self.patience = Patience::new(config);
-        self.sharing.restart(is_shared);
-        self.children.restart(!is_shared);
+        self.sharing.restart(process == Process::Shared);
+        self.children.restart(process);
+        self.is_child = process == Process::Child;
     }
 
     pub(super) fn retune(&mut self, config: &Config) {
@@ -84,7 +99,26 @@ impl Outside {
 
     /// Whether a child or another descendant may be alive.
     pub fn has_children(&mut self) -> bool {
+        self.children.is_in_tree(0) || self.is_child || self.has_outside_children()
+    }
+
+    /// Whether one that is outside may be.
+    pub fn has_outside_children(&mut self) -> bool {
         self.children.may_live() && self.children.hold().is_some()
+    }
+
+    pub(super) fn join_tree(&mut self, page: &'static super::tree::Page) {
+        self.children.join_tree(page);
+    }
+
+    /// Whether the bubble hears of the end of that child with no hold. Zero stands for any.
+    pub fn is_in_tree(&self, child: i32) -> bool {
+        self.children.is_in_tree(child)
+    }
+
+    /// A descendant may have left the tree, or been orphaned.
+    pub(super) fn look_for_children(&mut self) {
+        self.children.look_again();
     }
 
     /// Notes that the outside has been spoken to or heard from, which renews the patience.
@@ -95,7 +129,9 @@ impl Outside {
     /// Notes that a thread outside the bubble may have been given work.
     pub fn note_work_sent(&mut self) {
         self.patience.renew();
-        if !self.sharing.has_helpers() {
+        // A child finds all that it inherits, and has no threads but those that it has been seen to start.
+        let is_alone = self.is_child && !helpers::has_process_other_threads();
+        if !self.sharing.has_helpers() && !is_alone {
             self.sharing.note_work_outside();
         }
     }

@@ -58,6 +58,30 @@ pub fn wait_on(
     waker
 }
 
+/// [`wait_on`], for a word that other processes may wake.
+pub fn wait_on_shared(
+    handle: &mut Handle,
+    block: &Block,
+    must_wait: impl FnMut() -> bool,
+) -> Option<Waker> {
+    let (id, address) = (handle.model.current, block.key.0 as usize);
+    let Some(tree) = &mut handle.world.tree else {
+        return wait_on(handle, block, must_wait);
+    };
+    tree.begin_shared_wait(id, address);
+    let waker = wait_on(handle, block, must_wait);
+    handle.world.tree.iter_mut().for_each(|tree| tree.end_shared_wait(id, address));
+    waker
+}
+
+/// Passes a wake on to the other processes of the bubble. Returns how many may be waiting for it.
+pub fn wake_shared(handle: &mut Handle, address: usize) -> u32 {
+    match &mut handle.world.tree {
+        Some(tree) => tree.wake_shared(address),
+        None => 0,
+    }
+}
+
 /// Whether this may be a wait for a static lock that another test holds. A futex does not say what it
 /// stands for, nor who holds it.
 #[cfg_attr(not(debug_assertions), inline(always))]

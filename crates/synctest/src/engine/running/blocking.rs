@@ -1,6 +1,6 @@
 //! The one way to block, and the places where another thread may run instead.
 
-use crate::engine::core::{Engine, Handle, real_time};
+use crate::engine::core::{Engine, Handle, baton, real_time};
 use crate::event::{Hold, Wait, Waker};
 use crate::model::{Block, Deadline, Key, NEVER, Recheck, Surroundings, WORD};
 use crate::sys::kernel;
@@ -101,5 +101,8 @@ fn let_seed_choose(handle: &mut Handle) {
     }
     if engine.model.offers_switch() {
         handle.schedule();
+    }
+    if matches!(handle.world.tree, Some(_)) {
+        baton::give_way(handle, true);
     }
 }

@@ -11,7 +11,7 @@ mod stretch;
 mod turns;
 mod unseen;
 
-pub use addresses::{holding, wait_on, wake_on};
+pub use addresses::{holding, wait_on, wait_on_shared, wake_on, wake_shared};
 pub use futexes::{requeue_on, wait_on_any};
 pub use outside_io::{await_slow_reader, give_skipped_time, give_time};
 pub use spin::stepped;

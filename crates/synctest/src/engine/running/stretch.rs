@@ -2,7 +2,7 @@
 
 use super::away::{charge, while_away};
 use super::spin;
-use crate::engine::core::{Handle, real_time};
+use crate::engine::core::{Handle, baton, real_time};
 use crate::engine::orphans;
 use crate::event::{EventKind, Hold};
 use crate::model::{MILLISECOND, Surroundings};
@@ -58,6 +58,7 @@ fn hide_orphans(handle: &mut Handle) {
 fn end_slice_if_due(handle: &mut Handle) -> bool {
     let may_switch = handle.may_switch();
     let engine = &mut **handle;
+    baton::run_apart(engine);
     let (model, meter) = (&mut engine.model, &engine.busy.meter);
     let is_due = !model.may_replay() || meter.since_turn >= FIRST_SLICE || model.follows_cpu();
     if is_due {
@@ -71,10 +72,11 @@ fn end_slice_if_due(handle: &mut Handle) -> bool {
             model.release_idlers();
         }
     }
-    if model.follows_cpu() || (model.has_runnable() && !model.may_replay()) {
+    let is_wanted = model.has_runnable() || (is_due && baton::is_wanted(engine));
+    if engine.model.follows_cpu() || (is_wanted && !engine.model.may_replay()) {
         engine.carrier.want_poke();
     }
-    is_due && may_switch && model.has_runnable()
+    is_due && may_switch && is_wanted
 }
 
 fn preempt(handle: &mut Handle) {

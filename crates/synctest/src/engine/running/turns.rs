@@ -4,7 +4,7 @@ use super::{away, spin};
 use crate::config::Clock;
 use crate::engine::core::{Handle, real_time};
 use crate::event::Hold;
-use crate::model::{Counted, Deadline, Scale, Stamp, Surroundings, Turn};
+use crate::model::{Counted, Deadline, Passage, Scale, Stamp, Surroundings, Turn};
 
 /// A loop that keeps the CPU lets the other threads run once in this many turns.
 const ROUND: u64 = 1024;
@@ -55,7 +55,10 @@ impl Handle {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn read_clock(&mut self, scale: Scale) -> Stamp {
         self.turn(Turn::Read);
-        self.model.time.read(scale)
+        match scale {
+            Scale::Calendar => self.world.files.read_calendar(&self.model),
+            Scale::Monotonic => self.model.time.read(scale),
+        }
     }
 
     /// The deadline of a wait that starts now.
@@ -63,6 +66,8 @@ impl Handle {
     pub fn deadline_in(&mut self, span: u64) -> Deadline {
         if matches!(self.model.clock, Clock::Real) {
             real_time::catch_up(self);
+        } else if self.model.elsewhere.is_running {
+            real_time::pass(self, 0, Passage::Tick);
         }
         self.model.time.after(span)
     }

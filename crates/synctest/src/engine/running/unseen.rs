@@ -11,8 +11,8 @@ const UNSEEN_GAP: u64 = 100 * MILLISECOND;
 
 /// The current thread has spent a tick in such a call, and will make it again. Another thread may
 /// be about to end it, so the others run, and the clock follows real time. Returns whether that has
-/// gone on too long.
-pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
+/// gone on too long. `waited` is what the watchdog has seen of it.
+pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize, waited: u64) -> bool {
     let (engine, now) = (&mut **handle, kernel::real_now());
     let (since, last) = engine.threads().note_unseen_call(pc, now, UNSEEN_GAP);
     engine.world.collect(&mut engine.model);
@@ -25,9 +25,12 @@ pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize) -> bool {
     if handle.model.has_runnable()
         || handle.model.headroom() != NEVER
         || handle.world.descriptors.has_waiters()
+        || handle.world.tree.is_some()
     {
         handle.carrier.want_poke();
     }
     handle.step_aside();
-    now - since >= UNSEEN_LIMIT
+    // A child would have got through the call if it had been left outside.
+    let is_child = matches!(&handle.world.tree, Some(tree) if !tree.is_first());
+    waited.max(now - since) >= UNSEEN_LIMIT && !is_child
 }

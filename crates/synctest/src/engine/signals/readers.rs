@@ -49,6 +49,19 @@ impl Signals {
         }
     }
 
+    /// The signals that some `signalfd` reads.
+    pub fn readable(&self) -> u64 {
+        self.readable
+    }
+
+    /// Called when this process gets the baton. Another has looked at its epoll instances through the
+    /// tree's, and to that one a `signalfd` is never ready, so the kernel may have dropped its event.
+    pub(in crate::engine) fn remind_readers(&self) {
+        if self.carrier.kernel_mask() != 0 && signals::pending() != 0 {
+            signals::recheck_signalfds();
+        }
+    }
+
     /// Takes an orphan's `SIGCHLD` from the kernel, where a `signalfd` would read it.
     #[cold]
     pub(in crate::engine) fn screen_for_readers(&mut self, model: &mut Model) {

@@ -5,7 +5,7 @@ use super::repeating::{self, SYS_IO_PGETEVENTS};
 use crate::calls::args::decode;
 use crate::calls::{self, Reply, Stop, futex, serve};
 use crate::engine::carrier::Blocked;
-use crate::engine::carrier::watchdog::{LOCK_LIMIT, UNSEEN_LIMIT, give_up};
+use crate::engine::carrier::watchdog::{LOCK_LIMIT, give_up};
 use crate::engine::running::sit_out_unseen_call;
 use crate::engine::{Carrier, Handle, with_engine};
 use crate::report::Cause;
@@ -135,7 +135,7 @@ unsafe fn make(handle: &mut Handle, call: &SystemCall, waited: u64, may_restart:
     if reply != Err(Stop::Forward) {
         return reply;
     }
-    if sit_out_unseen_call(handle, pc) || waited >= UNSEEN_LIMIT {
+    if sit_out_unseen_call(handle, pc, waited) {
         let thread = handle.model().number();
         handle.fail(Cause::UnseenCall(thread, name_of(number)));
     }

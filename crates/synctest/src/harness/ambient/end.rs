@@ -15,12 +15,8 @@ pub const REFUSED: u8 = 126;
 
 static REPORTED: AtomicBool = AtomicBool::new(false);
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AFTER_MAIN: extern "C" fn() = before_exit;
-
 /// Reports the bubble's totals, if this process has a bubble and has not done so.
-pub extern "C" fn before_exit() {
+pub fn before_exit() {
     let Some(ambient) = Ambient::of_this_process() else { return };
     if REPORTED.swap(true, Relaxed) {
         return;

@@ -47,9 +47,9 @@ pub unsafe fn carry_over(
     let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
     let entries =
-        unsafe { environment::with_orders(environment, &Orders { work, ..*ambient.orders }) };
-    let list = entries.iter().map(|entry| entry.as_ptr()).chain([std::ptr::null()]);
-    let list: Vec<_> = list.collect();
+        unsafe { environment::entries_for(&Orders { work, ..*ambient.orders }, environment) };
+    // SAFETY: the caller's promise.
+    let list = unsafe { environment::with_entries(environment, &entries) };
 
     let randomise = |on| ambient.program.seed.inspect(|_| addresses::randomise(on));
     randomise(false);

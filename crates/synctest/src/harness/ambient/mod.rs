@@ -8,7 +8,7 @@ mod end;
 mod exec;
 pub mod program;
 mod start;
-mod timers;
+pub(super) mod timers;
 
 pub(super) use end::fail;
 pub use end::{FAILED, REFUSED, before_exit};
@@ -68,7 +68,7 @@ impl Ambient {
 }
 
 /// The process's real and effective user and group.
-fn identity() -> [u32; 4] {
+pub(super) fn identity() -> [u32; 4] {
     // SAFETY: these calls take nothing and cannot fail.
     unsafe { [libc::getuid(), libc::geteuid(), libc::getgid(), libc::getegid()] }
 }

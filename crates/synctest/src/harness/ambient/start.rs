@@ -17,9 +17,17 @@ const NOTICES_DESCRIPTOR: i32 = 900;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = before_main;
+static BEFORE_MAIN: unsafe extern "C" fn(i32, environment::Strings) = before_main;
 
-extern "C" fn before_main() {
+/// # Safety
+/// Only glibc calls it, with the arguments of `main`.
+unsafe extern "C" fn before_main(_: i32, arguments: environment::Strings) {
+    follow_orders();
+    // SAFETY: the caller's promise.
+    unsafe { crate::harness::descendants::before_main(arguments) };
+}
+
+fn follow_orders() {
     let Some(orders @ Orders { work: Work::Program(program), .. }) = environment::orders() else {
         return;
     };
@@ -35,7 +43,7 @@ extern "C" fn before_main() {
 
 fn start(orders: &'static Orders, program: &'static Program) -> Result<(), String> {
     // SAFETY: `main` has not begun, so the program has no threads that use its environment.
-    unsafe { environment::restore(&program.library) };
+    unsafe { environment::restore(environment::ORDERS, &program.library) };
     if program.seed.is_some() {
         addresses::randomise(true);
     }

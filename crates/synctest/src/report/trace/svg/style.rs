@@ -36,7 +36,7 @@ impl Colour {
             Some(Read(_) | Write(_) | Accept(_) | Connect(_) | Poll | Fifo | FileLock(_)) => {
                 Self::Io
             }
-            Some(Idle | Signal) => Self::Other,
+            Some(Idle | Signal | Continuation) => Self::Other,
         }
     }
 
