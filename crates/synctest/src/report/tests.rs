@@ -153,6 +153,7 @@ fn the_call_that_the_user_made_names_the_wait() {
 fn notices() {
     let notice = |hold, thread: Option<&str>| Notice {
         hold,
+        command: None,
         real: Duration::from_millis(10_004),
         elapsed: Duration::from_micros(70_002_345),
         name: Some("tests::sync".into()),
