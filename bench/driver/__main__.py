@@ -8,7 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import overhead, peers, python, scale
+from . import overhead, peers, processes, python, scale
 from .process import Program
 from .timing import Timer, attempt
 
@@ -22,6 +22,9 @@ TABLES = (
     overhead.outside,
     overhead.harness,
     overhead.build,
+    processes.processes,
+    processes.idle_processes,
+    processes.systems,
     scale.growth,
     scale.memory,
 )

@@ -93,6 +93,10 @@ def synctest_run(inner: Builder) -> Builder:
     return lambda: Program((_command("synctest"), "run", *NO_JUMP_LIMIT, "--", *inner().arguments))
 
 
+def example_test(folder: Path, target: str, name: str) -> Builder:
+    return lambda: Program((_cargo(folder, target, f"--test={target}"), name))
+
+
 def rust_peer(name: str, *arguments: str, cfg: str = "") -> Builder:
     def build() -> Program:
         folder, otherwise = BENCH / "peers" / name, f"missing: {name} did not build"

@@ -3,6 +3,7 @@
 
 mod descriptors;
 mod footprint;
+mod processes;
 pub mod tasks;
 pub mod threads;
 
@@ -45,6 +46,10 @@ impl Job {
             "sockets" => descriptors::round_trips(size, ops),
             "idle-threads" => descriptors::sleep_among_blocked_readers(size, ops),
             "idle-tasks" => tasks::on_stock_tokio(tasks::sleep_among_readers(size, ops)),
+            "process-trips" => processes::round_trips(ops),
+            "process-starts" => processes::starts(ops),
+            "idle-processes" => processes::sleep_among_children(size, ops, false),
+            "woken-processes" => processes::sleep_among_children(size, ops, true),
             "clock" => (0..ops).for_each(|_| _ = black_box(Instant::now())),
             "syscall" => descriptors::empty_reads(ops),
             other => panic!("no workload is called {other}"),

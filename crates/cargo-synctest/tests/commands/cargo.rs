@@ -146,14 +146,17 @@ fn the_printed_command_replays_the_entropy_of_a_tests_own_bubble() {
 
 #[test]
 fn a_hung_test_is_stopped() {
-    let seen = cargo("synctest --timeout 2s --test plain hangs -- --ignored").seen().exits(101);
+    let seen = cargo("synctest --children outside --timeout 2s --test plain hangs -- --ignored")
+        .seen()
+        .exits(101);
     let seen = seen.says(&["test hangs ... FAILED", "stopped as hung"]);
     assert_all_end(seen.out.lines().find_map(|line| line.strip_prefix("pids ")).unwrap());
 }
 
 #[test]
 fn an_interruption_leaves_no_process() {
-    let mut command = cargo("synctest --test plain hangs -- --ignored --nocapture");
+    let mut command =
+        cargo("synctest --children outside --test plain hangs -- --ignored --nocapture");
     let (mut child, pids) = command.start_until("pids ");
     signal(&child, libc::SIGTERM);
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));

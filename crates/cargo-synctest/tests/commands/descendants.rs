@@ -17,3 +17,16 @@ fn blocked_signals_are_neither_lost_nor_made_up() {
         synctest_run(&[&program, case]).seen().exits(0);
     }
 }
+
+#[test]
+fn a_script_and_its_children_are_on_virtual_time_through_an_exec() {
+    let script = "(sleep 7200; date -u +%H) & sleep 3600; exec sh -c 'sleep 7200; date -u +%H'";
+    let seen = synctest_run(&["--start=2020-01-01", "sh", "-c", script]).seen().exits(0);
+    assert_eq!(seen.out, "02\n03\n");
+}
+
+#[test]
+fn a_child_that_computes_loses_to_its_timeout() {
+    let script = "timeout 0.2 awk 'BEGIN { while (1) i++ }'; echo $?";
+    assert_eq!(synctest_run(&["sh", "-c", script]).seen().exits(0).out, "124\n");
+}

@@ -85,7 +85,7 @@ fn the_environment_is_as_it_was() {
 
 #[test]
 fn a_run_that_waited_for_a_child_says_so() {
-    let seen = synctest_run(&["sh", "-c", "sleep 1; true"]).seen().exits(0);
+    let seen = synctest_run(&["--children=outside", "sh", "-c", "sleep 1; true"]).seen().exits(0);
     seen.says(&["real time", "child process"]);
 }
 
@@ -103,7 +103,14 @@ fn a_notice_names_the_program() {
 
 #[test]
 fn a_timeout_stops_the_program_and_its_children() {
-    let seen = synctest_run(&["--timeout=1s", "sh", "-c", "sleep 600 & echo $!; wait"]).seen();
+    let seen = synctest_run(&[
+        "--children=outside",
+        "--timeout=1s",
+        "sh",
+        "-c",
+        "sleep 600 & echo $!; wait",
+    ])
+    .seen();
     assert_all_end(&seen.exits(124).says(&["stopped as hung after 1s"]).out);
 }
 

@@ -1,4 +1,4 @@
-//! A descendant holds the clock for as long as it lives, and the program never sees an orphan.
+//! A descendant that is outside holds the clock for as long as it lives, and the program never sees an orphan.
 
 use crate::prelude::*;
 use std::ffi::CString;
@@ -33,12 +33,12 @@ fn through_libc(run: impl FnOnce(*const libc::c_char)) {
     beats_a_timeout(|folder| run(CString::new(daemon_script(folder)).unwrap().as_ptr()));
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_daemon_of_a_spawned_shell() {
     beats_a_timeout(|folder| shell(&daemon_script(folder)));
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_daemon_of_system_and_of_popen() {
     // SAFETY: the strings end in NUL, and the stream is closed once.
     unsafe {
@@ -47,7 +47,7 @@ fn a_daemon_of_system_and_of_popen() {
     }
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_daemon_of_wordexp() {
     unsafe extern "C" {
         fn wordexp(words: *const libc::c_char, result: *mut [usize; 3], flags: i32) -> i32;
@@ -59,7 +59,7 @@ fn a_daemon_of_wordexp() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_fork_that_calls_daemon() {
     beats_a_timeout(|folder| {
         let path = CString::new(format!("{}/ready", folder.display())).unwrap();
@@ -76,7 +76,7 @@ fn a_fork_that_calls_daemon() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn daemons_that_each_start_the_next() {
     let link = r#"sleep 0.01; if [ $1 = 0 ]; then : >ready; else sh -c "$0" "$0" $(($1 - 1)) & fi"#;
     beats_a_timeout(|folder| {
@@ -95,7 +95,7 @@ fn zombies() -> usize {
 
 static SIGNALS: AtomicU64 = AtomicU64::new(0);
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn orphans_are_kept_from_the_program_and_reaped() {
     extern "C" fn count(_: i32) {
         SIGNALS.fetch_add(1, SeqCst);
@@ -120,7 +120,7 @@ fn orphans_are_kept_from_the_program_and_reaped() {
     }
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_killed_daemon_goes_while_the_program_polls_without_sleeping() {
     // SAFETY: `kill` takes no pointers.
     let send = |daemon, signal| unsafe { libc::kill(daemon, signal) == 0 };
@@ -134,7 +134,7 @@ fn a_killed_daemon_goes_while_the_program_polls_without_sleeping() {
     assert_eq!(zombies(), 0);
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_program_that_asks_for_orphans_gets_them() {
     shell("true");
     let mut flag = 1;

@@ -26,4 +26,5 @@ mod shared_process;
 mod spins;
 mod thread_state;
 mod timers;
+mod tree;
 mod trials;

@@ -24,19 +24,19 @@ fn beats_a_watchdog<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_childs_output() {
     let output = beats_a_watchdog(|| shell("sleep 0.05; echo out; echo err >&2").output()).unwrap();
     assert_eq!((output.stdout, output.stderr), (b"out\n".into(), b"err\n".into()));
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_grandchild_that_keeps_the_pipe() {
     let output = beats_a_watchdog(|| shell("(sleep 0.1; echo late) &").output()).unwrap();
     assert_eq!(output.stdout, b"late\n");
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_child_that_is_slow_to_read() {
     beats_a_watchdog(|| {
         let mut child = shell("sleep 0.05; cat >/dev/null").stdin(Stdio::piped()).spawn().unwrap();
@@ -45,7 +45,7 @@ fn a_child_that_is_slow_to_read() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_child_that_nobody_waits_for() {
     let folder = tempfile::tempdir().unwrap();
     #[expect(clippy::zombie_processes, reason = "an exited child must not hold the clock")]
@@ -54,13 +54,13 @@ fn a_child_that_nobody_waits_for() {
     assert!(folder.path().join("done").exists());
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_child_sees_the_real_calendar() {
     let year = Command::new("date").arg("+%Y").output().unwrap().stdout;
     assert!(String::from_utf8(year).unwrap().trim().parse::<u32>().unwrap() > 2020);
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[tokio::test]
 async fn a_stuck_child_times_out_on_real_time() {
     let mut child = tokio::process::Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
@@ -71,7 +71,7 @@ async fn a_stuck_child_times_out_on_real_time() {
     tokio::time::sleep(HOUR * 24).await;
 }
 
-#[synctest::test(outside_patience = "30ms")]
+#[synctest::test(children = "outside", outside_patience = "30ms")]
 fn patience_runs_out_on_a_silent_child() {
     let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     for _ in 0..1000 {
@@ -80,7 +80,7 @@ fn patience_runs_out_on_a_silent_child() {
     assert!(child.wait().unwrap().success());
 }
 
-#[synctest::test(outside_patience = "2s")]
+#[synctest::test(children = "outside", outside_patience = "2s")]
 fn a_request_renews_the_patience() {
     let mut echo = shell("while read line; do sleep 0.05; echo $line; done");
     let mut child = echo.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -103,7 +103,7 @@ fn terminal() -> (File, File) {
 }
 
 /// The kernel passes a terminal's input on from a worker of its own, a little later.
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_terminal_with_both_ends_in_the_bubble() {
     let (mut controller, mut terminal) = terminal();
     beats_a_watchdog(|| {
@@ -145,7 +145,7 @@ fn a_tcp_server() {
     against("tcp_client", address, move || answer_slowly(server.accept().unwrap().0));
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn tcp_client() {
     hear_the_answer(TcpStream::connect(peer()).unwrap());
@@ -162,7 +162,7 @@ fn a_tcp_server_and_a_pooled_connection() {
     });
 }
 
-#[synctest::test(outside_patience = "2s")]
+#[synctest::test(children = "outside", outside_patience = "2s")]
 #[tokio::test]
 #[ignore = "fixture"]
 async fn pooling_client() {
@@ -182,7 +182,7 @@ fn a_unix_server() {
     against("unix_client", path.display(), move || answer_slowly(server.accept().unwrap().0));
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn unix_client() {
     hear_the_answer(UnixStream::connect(peer()).unwrap());
@@ -199,7 +199,7 @@ fn a_udp_server() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn udp_client() {
     let [connected, unconnected] = [(); 2].map(|()| UdpSocket::bind(ANY_PORT).unwrap());
@@ -222,7 +222,7 @@ fn a_lock_that_another_process_holds() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn file_locker() {
     std::fs::write(peer(), "about to wait").unwrap();
@@ -241,7 +241,7 @@ fn a_user_at_a_terminal() {
     typist.join().unwrap().0.unwrap();
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn prompter() {
     rustix::io::write(std::io::stdin(), b"?").unwrap();
@@ -249,7 +249,7 @@ fn prompter() {
 }
 
 /// With a hook, std forks instead of spawning.
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_child_that_is_started_by_a_fork() {
     let mut command = shell("sleep 0.05; date");
     // SAFETY: the hook does nothing.
@@ -257,7 +257,7 @@ fn a_child_that_is_started_by_a_fork() {
     assert!(beats_a_watchdog(|| command.output()).unwrap().status.success());
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 fn a_daemon_that_was_handed_one_end_of_a_connection() {
     let (near, far) = connection();
     let mut daemon = shell("(sleep 0.1; printf slow) &");

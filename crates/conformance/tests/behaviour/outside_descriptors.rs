@@ -43,7 +43,7 @@ macro_rules! after_a_sleep {
         mod $name {
             use super::*;
 
-            #[synctest::test]
+            #[synctest::test(children = "outside")]
             #[ignore = "fixture"]
             fn client() {
                 let (stream, look): (_, fn(&TcpStream) -> bool) = (ask(), $look);
@@ -87,7 +87,7 @@ fn a_socket_that_a_child_adds_to_an_epoll_instance() {
     against_a_slow_server("outside_descriptors::leaves_it_to_a_child");
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn leaves_it_to_a_child() {
     let (server, mut event) = (ask(), libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 });
@@ -113,7 +113,7 @@ fn one_poll_of_a_silent_input_costs_no_jump() {
     Run::of(fixture::command("outside_descriptors::polls_once").stdin(Stdio::from(input))).passed();
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn polls_once() {
     assert!(!is_readable(std::io::stdin()));
@@ -127,7 +127,7 @@ fn patience_ends_the_wait_of_a_later_poll() {
         .passed();
 }
 
-#[synctest::test(outside_patience = "30ms")]
+#[synctest::test(children = "outside", outside_patience = "30ms")]
 #[ignore = "fixture"]
 fn polls_hourly() {
     for _ in 0..100 {
@@ -149,7 +149,7 @@ fn a_lock_that_is_tried_between_sleeps() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn tries_a_lock() {
     let is_free = || File::open(peer()).unwrap().try_lock().is_ok();
@@ -188,7 +188,7 @@ fn an_answer_through_a_pipe_that_was_passed() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn passes_a_pipe() {
     let (mut input, output) = std::io::pipe().unwrap();
@@ -234,7 +234,7 @@ fn an_answer_on_a_queue_that_the_bubble_made() {
     });
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn asks_on_a_queue() {
     let answers = open_queue(&format!("{}-answers", peer()), libc::O_CREAT);
@@ -247,7 +247,7 @@ fn a_request_that_is_sent_with_the_handshake() {
     against_a_slow_server("outside_descriptors::opens_fast");
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn opens_fast() {
     let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
@@ -291,7 +291,7 @@ fn a_udp_server_behind_a_nat_rule() {
     thread::spawn(test).join().unwrap();
 }
 
-#[synctest::test]
+#[synctest::test(children = "outside")]
 #[ignore = "fixture"]
 fn asks_a_vacant_port() {
     let [connected, unconnected] = [(); 2].map(|()| std::net::UdpSocket::bind(ANY_PORT).unwrap());

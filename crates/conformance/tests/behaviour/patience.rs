@@ -32,7 +32,7 @@ fn a_request_outlasts_the_patience_and_jumps_are_mentioned_once() {
     assert_eq!(run.passed().output.matches("connection to the outside").count(), 1);
 }
 
-#[synctest::test(outside_patience = "20ms")]
+#[synctest::test(children = "outside", outside_patience = "20ms")]
 #[ignore = "fixture"]
 fn queries() {
     let (mut stream, answers) = pooled();
@@ -49,7 +49,7 @@ fn wait_gives_a_request_its_time() {
     against_a_slow_server("waits").passed();
 }
 
-#[synctest::test(outside_patience = "20ms")]
+#[synctest::test(children = "outside", outside_patience = "20ms")]
 #[ignore = "fixture"]
 fn waits() {
     let (mut stream, answers) = pooled();
@@ -64,14 +64,14 @@ fn a_deadlock_beside_an_idle_pool_ends() {
     against_a_slow_server("stuck").failed().says(&["deadlock", "`outside_patience` ran out"]);
 }
 
-#[synctest::test(outside_patience = "20ms")]
+#[synctest::test(children = "outside", outside_patience = "20ms")]
 #[ignore = "fixture"]
 fn stuck() {
     let (_stream, answers) = pooled();
     answers.recv().unwrap();
 }
 
-#[synctest::test(outside_patience = "20ms")]
+#[synctest::test(children = "outside", outside_patience = "20ms")]
 fn an_answer_from_one_child_leaves_the_request_to_another_open() {
     use std::process::{Command, Stdio};
     let mut children = ["0", "0.3"].map(|delay| {

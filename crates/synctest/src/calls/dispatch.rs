@@ -45,7 +45,7 @@ pub unsafe extern "C" fn dispatch(handle: &mut Handle, number: i64, args: &Args)
 #[inline(never)]
 unsafe fn dispatch_rest(handle: &mut Handle, number: i64, args: &Args) -> Reply {
     type Family = unsafe fn(&mut Handle, i64, &Args) -> Option<Reply>;
-    static FAMILIES: [Family; 10] = [
+    static FAMILIES: [Family; 11] = [
         signals::dispatch,
         thread_state::dispatch,
         io::dispatch,
@@ -56,6 +56,7 @@ unsafe fn dispatch_rest(handle: &mut Handle, number: i64, args: &Args) -> Reply 
         cpu_time::dispatch,
         machine::dispatch,
         entropy::dispatch,
+        super::semaphore_sets::dispatch,
     ];
     let mut index = 0;
     while index < FAMILIES.len() {

@@ -15,6 +15,7 @@ pub mod number;
 pub mod processes;
 pub mod pthread;
 mod reply;
+mod semaphore_sets;
 pub mod signals;
 mod thread_state;
 pub mod timers;

@@ -22,6 +22,7 @@ mod raw;
 mod shell;
 mod signals;
 mod stdio;
+mod streams;
 mod threads;
 mod timers;
 
@@ -35,6 +36,7 @@ static CONSTRUCTOR: extern "C" fn() = {
         actions::register(handler::handle);
         #[cfg(target_arch = "aarch64")]
         crate::sys::detours::register(handler::detour);
+        crate::engine::life::descendants::on_joining(streams::replace);
         clocks::redirect_vdso();
     }
     construct

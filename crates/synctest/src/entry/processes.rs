@@ -1,6 +1,6 @@
 //! Starting child processes and waiting for them, and changing the process's user and group.
 
-use super::{call, is_in_bubble, replace, shell, to_libc};
+use super::{call, is_in_bubble, replace, shell, system_calls, to_libc};
 use crate::calls::processes::{self, WaitCall, refuse_shared_memory};
 use crate::calls::{Reply, Stop, serve};
 use crate::engine::carrier::watchdog;
@@ -305,4 +305,10 @@ replace! {
     fn setresgid(real, effective, saved) { as_root(|| real!()) }
     fn setgroups(count, groups) { as_root(|| real!()) }
     fn initgroups(user, group) { as_root(|| real!()) }
+}
+
+system_calls! {
+    semget(a, b, c) => SYS_semget(a, b, c);
+    semop(a, b, c) => SYS_semop(a, b, c);
+    semtimedop(a, b, c, d) => SYS_semtimedop(a, b, c, d);
 }

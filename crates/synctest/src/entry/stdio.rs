@@ -1,9 +1,9 @@
 //! The functions of `<stdio.h>` that open, flush and close a stream, all past libc's symbols. A folder
-//! is closed in the same way.
+//! is read and closed in the same way.
 
 use super::{is_in_bubble, replace, shell};
 use crate::calls::io::{descriptors, files};
-use crate::engine::io::note_close;
+use crate::engine::io::{Inode, note_close};
 use crate::engine::with_engine;
 use crate::sys::kernel;
 use crate::sys::next::look_up;
@@ -11,7 +11,7 @@ use crate::sys::variadic::pass_on;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Called before libc closes `fd` by a route of its own.
-fn before_close(fd: i32) {
+pub(super) fn before_close(fd: i32) {
     if fd >= 0 && with_engine(|handle| descriptors::before_close(handle, fd)).is_none() {
         note_close(fd);
     }
@@ -36,6 +36,21 @@ unsafe fn before_flush(stream: usize) {
         let fd = unsafe { libc::fileno(stream as *mut _) };
         with_engine(|handle| files::note_change(handle, fd));
     }
+}
+
+/// Whether this is the entry for a hidden descriptor, in the list of the process's own.
+unsafe fn is_hidden(folder: usize, entry: *const libc::dirent64) -> bool {
+    // SAFETY: libc has given the entry for that folder, and its name ends in NUL.
+    let (name, folder) = unsafe {
+        (
+            std::ffi::CStr::from_ptr((&raw const (*entry).d_name).cast()),
+            libc::dirfd(folder as *mut _),
+        )
+    };
+    let Some(fd) = name.to_str().ok().and_then(|name| name.parse().ok()) else { return false };
+    let inode = |fd, path| kernel::stat(fd, path).map(|status| Inode::of(&status));
+    let is_listed = || inode(folder, c"") == inode(libc::AT_FDCWD, c"/proc/self/fd");
+    with_engine(|handle| handle.descriptors().is_forbidden(fd) && is_listed()) == Some(true)
 }
 
 replace! {
@@ -85,6 +100,15 @@ replace! {
         before_stream(mode);
         before_close(libc::fileno(stream as *mut _));
         real!()
+    }
+    fn readdir(folder) { readdir64(folder) }
+    fn readdir64(folder) {
+        loop {
+            let entry = real!();
+            if entry == 0 || !is_in_bubble() || !is_hidden(folder, entry as *const libc::dirent64) {
+                break entry;
+            }
+        }
     }
     fn closedir(folder) {
         if folder != 0 {

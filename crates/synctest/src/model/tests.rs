@@ -283,8 +283,7 @@ fn the_steps_of_the_rule_come_in_order() {
     model.current = model.pick();
     model.block(&idle);
 
-    let mut surroundings =
-        Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)) };
+    let mut surroundings = Fixed { on_its_way: Some(Hold::Traffic), outside: Some(Hold::Child(1)) };
     assert_eq!(decide(&mut model, &mut surroundings), Step::Pause(Hold::Traffic));
     surroundings.on_its_way = None;
     assert_eq!((decide(&mut model, &mut surroundings), model.pick()), (Step::Run, idler));

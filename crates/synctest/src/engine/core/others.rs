@@ -25,7 +25,8 @@ impl World {
     }
 
     /// Makes this process a part of `tree`.
-    pub fn join_tree(&mut self, tree: Tree) {
+    pub fn join_tree(&mut self, mut tree: Tree) {
+        self.early_waits.iter().for_each(|&(id, address)| tree.begin_shared_wait(id, address));
         self.descriptors.join_tree(tree.page, tree.links.events);
         self.files.join_tree(&tree.page.files, (!tree.is_first()).then(|| tree.number()));
         self.outside.join_tree(tree.page);

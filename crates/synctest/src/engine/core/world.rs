@@ -9,8 +9,9 @@ use crate::engine::outside::{Outside, Process};
 use crate::engine::signals::Signals;
 use crate::engine::tree::Tree;
 use crate::event::{Hold, Wait};
+use crate::heap::List;
 use crate::model::tree::standing;
-use crate::model::{Model, Step, Surroundings};
+use crate::model::{Id, Model, Step, Surroundings};
 use crate::report::JumpNotice;
 use crate::sys::arch;
 use crate::sys::kernel::Output;
@@ -28,6 +29,8 @@ pub struct World {
     pub outside: Outside,
     /// Its other processes, once it has started one.
     pub tree: Option<Tree>,
+    /// Until then, the threads that wait on shared memory, with their addresses.
+    pub early_waits: List<(Id, usize)>,
     /// The hold that was out of patience at the last look.
     silent: Option<Hold>,
     /// Where to mention an open connection, until that has been done.
@@ -50,6 +53,7 @@ impl World {
             alarms: Alarms::default(),
             outside: Outside::new(carrier),
             tree: None,
+            early_waits: List::new(),
             silent: None,
             notices: None,
             name: (None, 0),
@@ -59,6 +63,7 @@ impl World {
     }
 
     pub fn restart(&mut self, config: &Config, process: Process) {
+        self.early_waits.clear();
         self.signals.restart();
         self.cpu_clocks.restart();
         self.outside.restart(config, process);

@@ -32,6 +32,11 @@ impl Inode {
         Self(libc::makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino)
     }
 
+    /// A set of semaphores is no file, but it too is the bubble's if the bubble has made it.
+    pub fn of_semaphore_set(set: i32) -> Self {
+        Self(u64::MAX, set as u64)
+    }
+
     pub(super) fn key(self) -> u64 {
         self.0.rotate_left(40) ^ self.1
     }
@@ -239,6 +244,11 @@ impl Files {
         let old = self.record(inode);
         let (flags, mark) = (old.flags & Record::IS_BORN | Record::IS_CHANGED, self.count_marks());
         self.set_record(inode, Record { flags, mark, changed: time, lead: 0, ..old });
+    }
+
+    /// Whether the bubble has several processes, and has made this file.
+    pub fn is_born_in_tree(&self, inode: Inode) -> bool {
+        self.shared.is_some_and(|shared| shared.is_born(inode.key()))
     }
 
     pub fn has_begun(&self) -> bool {

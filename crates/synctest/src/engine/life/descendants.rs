@@ -15,6 +15,7 @@ use crate::report::Cause;
 use crate::sys::actions::Action;
 use crate::sys::{kernel, processes, traps};
 use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use synctest_options::Children;
 
@@ -24,6 +25,13 @@ pub struct Ticket {
     pub links: Links,
     pub place: Place,
     pub number: ThreadNumber,
+}
+
+static ON_JOINING: OnceLock<fn()> = OnceLock::new();
+
+/// Names what is to be done when this process becomes part of a tree.
+pub fn on_joining(prepare: fn()) {
+    _ = ON_JOINING.set(prepare);
 }
 
 /// Whether a child that the current thread starts is to be in the bubble, if it can be.
@@ -74,6 +82,7 @@ pub fn plant(handle: &mut Handle, library: Option<&CStr>) {
 }
 
 fn attach(handle: &mut Handle, page: &'static Page, ticket: Ticket) {
+    ON_JOINING.get().into_iter().for_each(|prepare| prepare());
     ticket.links.all().into_iter().for_each(protect);
     handle.world.join_tree(Tree::new(page, ticket.links, ticket.place, ticket.number));
     tree::note_membership(Some((page, ticket.place)));

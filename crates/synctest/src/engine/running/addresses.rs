@@ -65,11 +65,12 @@ pub fn wait_on_shared(
     must_wait: impl FnMut() -> bool,
 ) -> Option<Waker> {
     let (id, address) = (handle.model.current, block.key.0 as usize);
-    let Some(tree) = &mut handle.world.tree else {
-        return wait_on(handle, block, must_wait);
-    };
-    tree.begin_shared_wait(id, address);
+    match &mut handle.world.tree {
+        Some(tree) => tree.begin_shared_wait(id, address),
+        None => handle.world.early_waits.push((id, address)),
+    }
     let waker = wait_on(handle, block, must_wait);
+    handle.world.early_waits.retain(|&(other, _)| other != id);
     handle.world.tree.iter_mut().for_each(|tree| tree.end_shared_wait(id, address));
     waker
 }
