@@ -14,7 +14,10 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
 
 /// A fixture's report up to the heading `end`, with each line of this file in place of its number.
 fn report(name: &str, end: &str) -> String {
-    let text = see(&mut fixture(name)).failed().text();
+    excerpt(&see(&mut fixture(name)).failed().text(), end)
+}
+
+fn excerpt(text: &str, end: &str) -> String {
     let start = text.find("synctest: ").unwrap_or_else(|| panic!("{text}"));
     let (report, _) = text[start..].split_once(end).unwrap_or_else(|| panic!("{text}"));
     let quote = |line: &str| {
@@ -130,8 +133,13 @@ fn a_spin_has_its_line_past_the_signal_frame() {
 }
 
 #[test]
-fn rust_backtrace_adds_the_stacks() {
-    let in_std = "library/std/src/sync";
-    see(fixture("opposite_lock_orders").env("RUST_BACKTRACE", "0")).failed().lacks(in_std);
-    see(fixture("opposite_lock_orders").env("RUST_BACKTRACE", "1")).failed().has(in_std);
+fn rust_backtrace_adds_the_users_lines_and_full_adds_the_rest() {
+    let with = |value| see(fixture("opposite_lock_orders").env("RUST_BACKTRACE", value)).failed();
+    let (caller, in_std) = ("opposite_lock_orders\n  \"checkout", "library/std/src");
+    with("0").lacks(caller).lacks(in_std);
+    with("full").has(in_std);
+    with("short").has(caller).lacks(in_std);
+    let short = excerpt(&with("short").text(), "Last events");
+    assert_eq!(short, excerpt(&with("1").text(), "Last events"));
+    assert_snapshot!(short);
 }

@@ -4,10 +4,10 @@ use super::Cause;
 use super::activity::Activity;
 use crate::event::Wait;
 
-/// Picks the hint for a cause, given what the threads are doing.
-pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
+/// Picks the hint for a cause, given what the threads are doing and whether the report lists tasks.
+pub fn hint(cause: &Cause, activities: &[Activity], has_tasks: bool) -> &'static str {
     match cause {
-        Cause::Deadlock => deadlock(activities),
+        Cause::Deadlock => deadlock(activities, has_tasks),
         Cause::Leftover => {
             "Stop and join these threads before the body returns. If they belong to a global pool, \
              use `#[synctest::test]`: there the test has its own process, and they end with it."
@@ -17,11 +17,11 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
              `deny_leaks`."
         }
         Cause::TimeLimit(_) => {
-            "A thread that has waited since long ago is probably stuck while timers keep the \
+            "What has waited since long ago is probably stuck while timers keep the \
              clock moving. If the test does need more time, raise `time_limit`."
         }
         Cause::JumpLimit(_) => {
-            "A thread that has waited since long ago is probably stuck while timers keep the \
+            "What has waited since long ago is probably stuck while timers keep the \
              clock moving. If the test does need this many jumps, set `time_limit`, which \
              replaces this limit."
         }
@@ -49,7 +49,7 @@ pub fn hint(cause: &Cause, activities: &[Activity]) -> &'static str {
     }
 }
 
-fn deadlock(activities: &[Activity]) -> &'static str {
+fn deadlock(activities: &[Activity], has_tasks: bool) -> &'static str {
     use Activity::{Future, Parked, Receiving, Selecting, Sending, Waiting};
     let count = |is: fn(&Activity) -> bool| activities.iter().filter(|a| is(a)).count();
     let lockers = count(|a| matches!(a, Waiting(Wait::Mutex | Wait::RwLock)));
@@ -66,7 +66,9 @@ fn deadlock(activities: &[Activity]) -> &'static str {
          still receives from it."
     } else if count(|a| matches!(a, Waiting(Wait::Barrier))) > 0 {
         "Fewer threads reached the barrier than it was made for."
-    } else if count(|a| matches!(a, Waiting(Wait::Condition) | Parked)) > 0 {
+    } else if count(|a| matches!(a, Waiting(Wait::Condition))) > 0
+        || (count(|a| matches!(a, Parked)) > 0 && !has_tasks)
+    {
         "The wake-up never came, or came before the wait began. Check that the condition is \
          tested under the lock before waiting, and that every change to it notifies."
     } else if count(|a| matches!(a, Receiving | Selecting)) > 0 {
@@ -76,9 +78,14 @@ fn deadlock(activities: &[Activity]) -> &'static str {
     {
         "Nothing in the bubble will use the other end. Look for a missing write, flush, connect \
          or close."
+    } else if has_tasks {
+        "Every task is pending and no timer is set. Find the task that should have woken the \
+         others: look for a lock that is held across an `.await`, or a sender that is never used \
+         or dropped."
     } else if count(|a| matches!(a, Future)) > 0 {
-        "Every task is pending and no timer is set. A stack shows where the runtime was entered, \
-         not the `.await`: put a timeout around the suspects to find the one that is stuck."
+        "Every task is pending and no timer is set. Only a debug build can list the tasks. If this \
+         is a debug build, look for `pending()`, or for a future that returns `Pending` without \
+         keeping its waker."
     } else if count(|a| matches!(a, Waiting(Wait::Spin))) > 0 {
         "No thread is left to change what the spin reads. Check who should have set it."
     } else {

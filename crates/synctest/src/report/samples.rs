@@ -10,8 +10,8 @@ pub const HOUR: u64 = 3_600_000 * MILLI;
 pub fn timeline(names: &[&str], events: &[(u64, ThreadNumber, EventKind)]) -> Timeline {
     Timeline {
         events: events.iter().map(|&(at, thread, kind)| Event { at, thread, kind }).collect(),
-        dropped: 0,
         names: (0..).zip(names.iter().map(|&name| name.into())).collect(),
+        ..Timeline::default()
     }
 }
 
@@ -38,6 +38,7 @@ pub fn failure(cause: Cause, threads: Vec<ThreadReport>) -> Failure {
         threads,
         timeline: Box::new(timeline),
         summary: Box::new(summary),
+        awaits: Box::default(),
         command: None,
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the user's code in a stack, as `std::backtrace::Backtrace` displays it.
 
+use super::words::Plain;
+
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -48,19 +50,17 @@ const PACKAGE_FOLDERS: [(&str, usize); 3] =
 
 impl<'a> Stack<'a> {
     pub fn parse(text: &'a str) -> Self {
-        let mut frames: Vec<Frame<'a>> = Vec::new();
-        for line in text.lines().map(str::trim) {
-            if let (Some(place), Some(frame)) = (line.strip_prefix("at "), frames.last_mut()) {
-                frame.place = Some(place);
-            } else if let Some((index, function)) = line.split_once(": ")
-                && index.parse::<u32>().is_ok()
-            {
-                frames.push(Frame { function, place: None, owner: Owner::Unknown });
-            }
-        }
+        Self::of(Frame::parse(text))
+    }
+
+    /// Finds the owner of each frame.
+    pub fn of(mut frames: Vec<Frame<'a>>) -> Self {
         // synctest took the stack, so its innermost frame shows where its source is, wherever
         // cargo found it. Names would not do: its replacements of libc's functions have libc's.
         let own = frames.iter().find(|frame| frame.crate_name() == Some("synctest"));
+        // With line tables only, names have no paths.
+        let own =
+            own.or_else(|| frames.iter().find(|frame| frame.find_owner(None) != Owner::System));
         let own = own.and_then(|frame| Some(&frame.place?[..frame.place?.rfind("src/")? + 4]));
         for frame in &mut frames {
             frame.owner = frame.find_owner(own);
@@ -91,6 +91,21 @@ impl<'a> Stack<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// The frames in `text`, with no owners yet.
+    pub fn parse(text: &'a str) -> Vec<Self> {
+        let mut frames: Vec<Frame<'a>> = Vec::new();
+        for line in text.lines().map(str::trim) {
+            if let (Some(place), Some(frame)) = (line.strip_prefix("at "), frames.last_mut()) {
+                frame.place = Some(place);
+            } else if let Some((index, function)) = line.split_once(": ")
+                && index.parse::<u32>().is_ok()
+            {
+                frames.push(Frame { function, place: None, owner: Owner::Unknown });
+            }
+        }
+        frames
+    }
+
     /// `file:line`, as short as the working directory allows.
     pub fn line(&self) -> Option<&'a str> {
         let place = self.place?;
@@ -103,7 +118,39 @@ impl<'a> Frame<'a> {
 
     /// The function, without the closures and async blocks inside it.
     pub fn name(&self) -> &'a str {
-        self.function.split("::{").next().unwrap_or(self.function)
+        let mut name = self.function;
+        while let Some((outer, _)) = name.rsplit_once("::{").filter(|_| name.ends_with('}')) {
+            name = outer;
+        }
+        name
+    }
+
+    /// Where the frame is, as a line of a report.
+    pub fn describe(&self) -> String {
+        let name = self.name().replace("::{{closure}}", "");
+        match self.line() {
+            Some(line) => format!("at {}, in {}", Plain(line), Plain(&name)),
+            None => format!("in {} (no debug info)", Plain(&name)),
+        }
+    }
+
+    /// Whether this is a library's `block_on`, or a closure in one.
+    pub fn is_block_on(&self) -> bool {
+        // Generic arguments name types that have nothing to do with the call.
+        let name = self.name().split("::<").next().unwrap_or_default();
+        let name = if name.starts_with("block_on") { "block_on" } else { name };
+        self.owner != Owner::User
+            && name.rsplit("::").next().is_some_and(|f| f.starts_with("block_on"))
+    }
+
+    /// Whether this is a closure or the body of an async function or block, which have the same names.
+    pub fn is_closure(&self) -> bool {
+        self.function.ends_with('}') || self.function.starts_with('{')
+    }
+
+    /// `Sleep`, if the function is `<Sleep as Future>::poll` or another method of a trait.
+    pub fn self_type(&self) -> Option<&'a str> {
+        Some(self.function.strip_prefix('<')?.rsplit_once(" as ")?.0).filter(|_| !self.is_closure())
     }
 
     /// The first part of a Rust function's path.
@@ -113,7 +160,8 @@ impl<'a> Frame<'a> {
         first.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()
     }
 
-    fn package(&self) -> Option<&'a str> {
+    /// The folder name of the dependency whose code this is.
+    pub fn package(&self) -> Option<&'a str> {
         PACKAGE_FOLDERS
             .iter()
             .find_map(|&(folder, depth)| self.place?.split_once(folder)?.1.split('/').nth(depth))

@@ -88,10 +88,13 @@ fn control_characters_stay_text() {
 
 #[test]
 fn stacks_show_when_asked_for() {
-    let failure = failure(Cause::Deadlock, vec![thread(0, "a", Wait::Futex, &[BLOCK, LOCK, TAKE])]);
+    let calls = [BLOCK, LOCK, TAKE, POOL, "bank::test @ ./tests/bank.rs:20:5"];
+    let failure = failure(Cause::Deadlock, vec![thread(0, "a", Wait::Futex, &calls)]);
     let shows = |stacks, word| Report(&failure, stacks).to_string().contains(word);
-    assert!(!shows(Stacks::Line, "mutex.rs") && shows(Stacks::Short, "mutex.rs"));
-    assert!(!shows(Stacks::Short, "block.rs") && shows(Stacks::Full, "block.rs"));
+    assert!(!shows(Stacks::Line, "bank.rs:20") && shows(Stacks::Short, "bank.rs:20"));
+    for other in ["block.rs", "mutex.rs", "pool-1.2.3"] {
+        assert!(!shows(Stacks::Short, other) && shows(Stacks::Full, other), "{other}");
+    }
 }
 
 #[test]
@@ -110,6 +113,13 @@ fn synctests_own_tests_are_the_user() {
     let own =
         ["synctest::engine::block @ ./src/engine/block.rs:1:1", "poll @ ./src/entry/io.rs:2:2"];
     assert_eq!(user_line(&[own[0], own[1], TAKE]).unwrap(), "tests/bank.rs:14");
+}
+
+#[test]
+fn with_line_tables_only_functions_have_no_paths() {
+    let own = "stack_of @ /code/synctest/src/engine/core/survey.rs:1:1";
+    let calls = [own, HOOK, "{closure#0} @ ./tests/bank.rs:14:30"];
+    assert_eq!(user_line(&calls).unwrap(), "tests/bank.rs:14");
 }
 
 #[test]
@@ -158,10 +168,29 @@ fn notices() {
         elapsed: Duration::from_micros(70_002_345),
         name: Some("tests::sync".into()),
         thread: thread.map(Into::into),
+        time_limit: None,
+        outside_patience: None,
+        is_process_shared: true,
     };
     let (socket, busy) = (notice(Hold::Socket(7), None), notice(Hold::BusyLoop, Some("poller")));
     let jump =
         super::JumpNotice { name: Some("tests::\x1b".into()), fd: 7, elapsed: socket.elapsed };
     let (child, thread) = (notice(Hold::Child(0), None), notice(Hold::Thread, None));
     assert_snapshot!(format!("{socket}\n{busy}\n{child}\n{thread}\n{jump}"));
+
+    let minute = Some(Duration::from_secs(60));
+    for hold in [Hold::Socket(7), Hold::Child(1), Hold::Thread, Hold::StaticLock, Hold::Computation]
+    {
+        let (time_limit, outside_patience, is_process_shared) = (minute, minute, false);
+        let text = Notice { time_limit, outside_patience, is_process_shared, ..notice(hold, None) };
+        let text = text.to_string();
+        let is_offered = |setting| text.contains(setting);
+        assert!(
+            !["--time-limit", "--outside-patience", "#[synctest::test]"]
+                .into_iter()
+                .any(is_offered),
+            "{text}"
+        );
+        assert_eq!(text.contains(" of 1m"), hold != Hold::StaticLock, "{text}");
+    }
 }

@@ -1,22 +1,24 @@
 //! The part of a report that says where each thread stands.
 
 use super::activity::Activity;
-use super::stack::{Owner, Stack};
-use super::words::{Plain, thread_label, time};
+use super::stack::{Frame, Owner, Stack};
+use super::words::{Plain, count, thread_label, time};
 use super::{Cause, Failure, ThreadReport};
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 use std::mem::discriminant;
 
 /// Threads that wait the same way at one place get an entry each, up to this many.
-const LISTED: usize = 6;
+pub const LISTED: usize = 6;
+/// The most of the user's lines that an entry has. Recursion can make any number.
+const PLACES: usize = 12;
 
 /// How much of each thread's stack a report shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stacks {
     /// The user's line.
     Line,
-    /// Every frame but synctest's own.
+    /// Each of the user's lines.
     Short,
     /// Every frame.
     Full,
@@ -29,10 +31,10 @@ pub struct Group<'a> {
     stack: Stack<'a>,
 }
 
-/// Groups a failure's threads, in the order that the first of each started.
-pub fn group(failure: &Failure) -> Vec<Group<'_>> {
+/// Groups the threads that pass `filter`, in the order that the first of each started.
+pub fn group(failure: &Failure, filter: impl Fn(&ThreadReport) -> bool) -> Vec<Group<'_>> {
     let mut groups: Vec<Group<'_>> = Vec::new();
-    for thread in &failure.threads {
+    for thread in failure.threads.iter().filter(|thread| filter(thread)) {
         let stack = Stack::parse(&thread.stack);
         let (activity, place) = (Activity::of(thread.wait, &stack), place(&stack));
         let alike = |group: &&mut Group<'_>| {
@@ -59,10 +61,7 @@ fn place(stack: &Stack<'_>) -> Option<String> {
     let Some(frame) = stack.user_frame().map(|index| stack.frames[index]) else {
         return stack.entry_package().map(|package| format!("in {}", Plain(package)));
     };
-    Some(match frame.line() {
-        Some(line) => format!("at {}, in {}", Plain(line), Plain(frame.name())),
-        None => format!("in {} (no debug info)", Plain(frame.name())),
-    })
+    Some(frame.describe())
 }
 
 impl Group<'_> {
@@ -82,8 +81,11 @@ impl Group<'_> {
             }
             let unseen = matches!(failure.cause, Cause::UnseenCall(n, _) if n == thread.number);
             match stacks {
-                Stacks::Line if !unseen => {}
-                _ => write_stack(f, &Stack::parse(&thread.stack), stacks)?,
+                _ if unseen || stacks == Stacks::Full => {
+                    write_stack(f, &Stack::parse(&thread.stack), stacks)?;
+                }
+                Stacks::Short => write_places(f, &outer_places(&Stack::parse(&thread.stack)))?,
+                _ => {}
             }
         }
         if crowded {
@@ -96,6 +98,23 @@ impl Group<'_> {
     /// Whether there are frames, but none that names a line.
     pub fn lacks_debug_info(&self) -> bool {
         self.stack.user_frame().is_some_and(|index| self.stack.frames[index].place.is_none())
+    }
+}
+
+/// The user's lines beyond the innermost.
+fn outer_places(stack: &Stack<'_>) -> Vec<String> {
+    let users = stack.frames.iter().filter(|frame| frame.owner == Owner::User);
+    let mut places: Vec<_> = users.map(Frame::describe).collect();
+    places.dedup();
+    places.into_iter().skip(1).collect()
+}
+
+/// Writes the places, each with a newline before it.
+pub fn write_places(f: &mut Formatter<'_>, places: &[String]) -> fmt::Result {
+    places.iter().take(PLACES).try_for_each(|place| write!(f, "\n      {place}"))?;
+    match places.len().saturating_sub(PLACES) {
+        0 => Ok(()),
+        more => write!(f, "\n      and {} further out", count(more as u64, "line")),
     }
 }
 
