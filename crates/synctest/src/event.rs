@@ -3,6 +3,9 @@
 /// Numbers a bubble's threads in the order they started. The first is 0; none is used twice.
 pub type ThreadNumber = u32;
 
+/// In a timeline, async tasks have the numbers from this one up.
+pub const FIRST_TASK: ThreadNumber = 1 << 30;
+
 /// What a blocked thread waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -50,6 +53,8 @@ pub enum Wait {
     Spin,
     /// The end of a bubble that it started from inside a command's bubble.
     Bubble,
+    /// An `.await`, by its number in a timeline. Only tasks wait so.
+    Await(u32),
 }
 
 /// What made a blocked thread able to run.
@@ -136,6 +141,8 @@ pub enum EventKind {
     Preempted,
     /// The seed switched to the thread, in the choice with this number. Only timelines have these.
     Chosen(u64),
+    /// The thread began to unwind from a panic.
+    Panicked,
     /// The thread stepped the calendar.
     CalendarStep,
     /// The clock jumped this many nanoseconds.

@@ -5,4 +5,5 @@ mod breaker;
 mod client;
 mod job;
 mod retry;
+mod shrinking;
 mod ticker;

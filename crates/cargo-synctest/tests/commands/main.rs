@@ -5,3 +5,4 @@ mod descendants;
 mod refusals;
 mod run;
 mod support;
+mod tasks;

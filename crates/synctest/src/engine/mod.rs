@@ -29,6 +29,8 @@ pub mod alarms;
 
 pub mod outside;
 
+mod tasks;
+
 // The parts together, and the handle.
 mod core;
 

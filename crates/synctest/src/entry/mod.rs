@@ -16,6 +16,7 @@ mod jumps;
 #[cfg(target_arch = "aarch64")]
 mod loader;
 mod locks;
+mod panics;
 mod processes;
 mod python;
 mod raw;
@@ -25,6 +26,7 @@ mod stdio;
 mod streams;
 mod threads;
 mod timers;
+mod wakers;
 
 use crate::sys::actions;
 

@@ -4,6 +4,7 @@
 use super::files::{SharedFile, check};
 use super::protocol::{Orders, Stage, Status, Work};
 use super::{addresses, environment};
+use crate::sys::wakers::Sites;
 use std::fs::File;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, parent_id};
@@ -61,7 +62,8 @@ impl Process {
             Work::Rerun => ([own, None, None, None], false),
             Work::Program(program) => ([None; 4], program.seed.is_some()),
         };
-        let orders = Orders { launcher: process::id(), status: status.descriptor(), work };
+        let wakers = Sites::of(command.get_program().as_ref(), None).to_numbers();
+        let orders = Orders { launcher: process::id(), status: status.descriptor(), work, wakers };
         command.envs(environment::variables(&orders, || env::var_os(environment::PRELOAD)));
         let prepare = move || {
             for fd in inherited.into_iter().flatten() {

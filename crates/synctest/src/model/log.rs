@@ -39,6 +39,7 @@ impl Log {
         self.lost += count;
     }
 
+    #[inline(always)]
     pub fn is_tracing(&self) -> bool {
         self.capacity == TRACED_EVENTS
     }

@@ -27,7 +27,7 @@ pub use busy::{Counted, Turn};
 pub use entropy::Entropy;
 pub use footprint::{Footprint, WORD};
 pub use queues::Key;
-pub use rule::{Passage, Step, Surroundings};
+pub use rule::{JUMP_LIMIT, Passage, Step, Surroundings};
 pub use scheduler::{HIDDEN, Id, Model, ROOT, State};
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};
 pub use waits::{Block, Recheck};

@@ -1,5 +1,6 @@
 //! What the engine hands over when a bubble ends or has something to say.
 
+use super::Awaits;
 use crate::event::{Event, Hold, ThreadNumber, Wait};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,12 +8,13 @@ use std::time::Duration;
 /// Why a bubble failed, and where each of its threads stood.
 ///
 /// `Display` and `Debug` both give the whole report, so `unwrap` and `?` show it too. With
-/// `RUST_BACKTRACE` set, the report has each thread's stack.
+/// `RUST_BACKTRACE` set it has each of your lines in each thread's stack, and with `full` every frame.
 #[derive(Clone)]
 pub struct Failure {
     pub(crate) cause: Cause,
     /// The threads that had not ended, in the order they started.
     pub(crate) threads: Vec<ThreadReport>,
+    pub(crate) awaits: Box<Awaits>,
     /// The entries of a Python program's waiting tasks, each line with a newline before it.
     pub(crate) python_tasks: String,
     pub(crate) timeline: Box<Timeline>,
@@ -80,6 +82,10 @@ pub struct Timeline {
     pub dropped: u64,
     /// The names of the threads that have one.
     pub names: BTreeMap<ThreadNumber, String>,
+    /// How each task is referred to.
+    pub tasks: BTreeMap<ThreadNumber, String>,
+    /// What each [`Wait::Await`] says of its task.
+    pub awaits: Vec<String>,
 }
 
 /// The totals of a bubble.
@@ -125,4 +131,10 @@ pub struct Notice {
     pub command: Option<String>,
     /// The thread that computes or loops, if that is the hold.
     pub thread: Option<String>,
+    /// The bubble's option.
+    pub time_limit: Option<Duration>,
+    /// The bubble's option.
+    pub outside_patience: Option<Duration>,
+    /// Whether other tests may run in its process.
+    pub is_process_shared: bool,
 }

@@ -26,6 +26,14 @@ impl Timeline {
         text
     }
 
+    /// Takes out the last panic of the body's thread, which stood for an error that it returned.
+    pub fn forget_last_panic(&mut self) {
+        let is_bodys = |event: &Event| (event.thread, event.kind) == (0, EventKind::Panicked);
+        if let Some(index) = self.events.iter().rposition(is_bodys) {
+            self.events.remove(index);
+        }
+    }
+
     /// One event as a sentence.
     pub(super) fn describe(&self, event: &Event) -> String {
         let thread = self.label(event.thread);
@@ -34,9 +42,11 @@ impl Timeline {
             EventKind::Started(by) => format!("{thread} is started by {}", self.label(by)),
             EventKind::Blocked(wait) => format!("{thread} {}", self.describe_wait(wait)),
             EventKind::Woken(by) => format!("{thread} is woken by {}", self.describe_waker(by)),
+            EventKind::Ended if event.task().is_some() => format!("{thread} stops waiting"),
             EventKind::Ended => format!("{thread} ends"),
             EventKind::Preempted => format!("{thread} is preempted in a long computation"),
             EventKind::Chosen(_) => format!("the seed switches to {thread}"),
+            EventKind::Panicked => format!("{thread} panics"),
             EventKind::CalendarStep => format!("{thread} steps the calendar"),
             EventKind::Jump(by) => format!("the clock jumps {}", nanos(by)),
             EventKind::RealTime(by) => format!("the clock follows real time for {}", nanos(by)),

@@ -115,7 +115,7 @@ impl Display for Report<'_> {
         let (title, detail) = failure.cause.headline(&failure.threads, &failure.timeline);
         write!(f, "synctest: {title} at {} of virtual time: {detail}", time(failure.elapsed()))?;
 
-        let groups = group(failure);
+        let groups = group(failure, |_| true);
         if !groups.is_empty() {
             f.write_str("\n\nThreads:")?;
         }
@@ -125,8 +125,11 @@ impl Display for Report<'_> {
         if groups.iter().any(Group::lacks_debug_info) {
             f.write_str("\n  Build with debug info to see files and lines.")?;
         }
-        if !failure.python_tasks.is_empty() {
+        let tasks = failure.awaits.group(|_| true);
+        let has_tasks = !tasks.is_empty() || !failure.python_tasks.is_empty();
+        if has_tasks {
             write!(f, "\n\nTasks:{}", failure.python_tasks)?;
+            super::tasks::write(f, &tasks)?;
         }
         if !failure.timeline.events.is_empty() {
             write!(f, "\n\n{}", failure.timeline.last_events())?;
@@ -134,7 +137,7 @@ impl Display for Report<'_> {
 
         let members = groups.iter().flat_map(|group| &group.members);
         let activities: Vec<_> = members.map(|&(_, activity)| activity).collect();
-        write!(f, "\n\nHint: {}", hint(&failure.cause, &activities))?;
+        write!(f, "\n\nHint: {}", hint(&failure.cause, &activities, has_tasks))?;
         if let Some(warning) = failure.summary.replay_warning() {
             write!(f, "\n\n{warning}")?;
         }

@@ -1,6 +1,7 @@
 //! Failures and timelines, as data and then as text. Nothing here prints.
 
 mod activity;
+mod chain;
 mod data;
 mod events;
 mod failure;
@@ -9,6 +10,7 @@ mod notice;
 #[cfg(test)]
 mod samples;
 mod stack;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -17,4 +19,6 @@ mod words;
 
 pub use data::{Cause, Failure, JumpNotice, Notice, Summary, ThreadReport, Timeline};
 pub use failure::Repeat;
+pub use notice::{Limit, TickNotice};
+pub use tasks::{Awaits, TaskReport};
 pub use words::{Plain, count};

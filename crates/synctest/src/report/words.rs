@@ -46,7 +46,8 @@ pub fn thread_label(number: ThreadNumber, name: Option<&str>) -> String {
 
 impl Timeline {
     pub(super) fn label(&self, number: ThreadNumber) -> String {
-        thread_label(number, self.names.get(&number).map(String::as_str))
+        let thread = || thread_label(number, self.names.get(&number).map(String::as_str));
+        self.tasks.get(&number).cloned().unwrap_or_else(thread)
     }
 
     /// Completes a sentence that starts with the waiting thread.
@@ -74,6 +75,7 @@ impl Timeline {
             Wait::Continuation => "has been stopped by a signal".into(),
             Wait::Spin => "spins until memory changes".into(),
             Wait::Bubble => "waits for the bubble that it started".into(),
+            Wait::Await(place) => self.awaits[place as usize].clone(),
         }
     }
 

@@ -4,6 +4,7 @@ pub mod actions;
 pub mod arch;
 pub mod atomics;
 pub mod attributes;
+pub mod callers;
 pub mod children;
 pub mod destructors;
 #[cfg(target_arch = "aarch64")]
@@ -33,3 +34,4 @@ pub mod tls;
 pub mod traps;
 pub mod variadic;
 pub mod vdso;
+pub mod wakers;

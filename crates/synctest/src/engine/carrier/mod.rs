@@ -57,8 +57,8 @@ pub struct Carrier {
     /// The last probe, and whether a thread is stepping for it.
     probe: Cell<Option<Probe>>,
     probing: AtomicU8,
-    /// Set once the bubble has run long enough to owe a notice.
-    overdue: AtomicBool,
+    /// How long the bubble has run, as the watchdog counts real time.
+    age: AtomicU64,
     thread_id: AtomicI32,
     /// The signals that its kernel thread blocks.
     kernel_mask: AtomicU64,
@@ -177,7 +177,7 @@ impl Carrier {
 
     /// Clears what the last bubble left.
     pub(super) fn restart(&self) {
-        self.overdue.store(false, Relaxed);
+        self.age.store(0, Relaxed);
         self.waiting.store(false, Relaxed);
         self.generation.store(self.generation.load(Relaxed) + 1, Relaxed);
     }
@@ -254,8 +254,14 @@ impl Carrier {
         self.is_reporting.load(Relaxed)
     }
 
+    #[inline(always)]
+    pub(super) fn age(&self) -> u64 {
+        atomics::load(&self.age)
+    }
+
+    /// Whether the bubble has run long enough to owe a notice.
     pub(super) fn is_overdue(&self) -> bool {
-        self.overdue.load(Relaxed)
+        self.age() >= watchdog::OVERDUE
     }
 
     pub(super) fn progress(&self) -> u64 {

@@ -22,8 +22,10 @@ impl Carrier {
         if self.probing.swap(0, Relaxed) == 0 { None } else { self.probe.take() }
     }
 
+    #[inline(always)]
     pub fn is_probing(&self) -> bool {
-        self.probing.load(Relaxed) != 0
+        // SAFETY: only this kernel thread and its signal handlers touch the byte.
+        unsafe { *(&raw const self.probing as *const u8) != 0 }
     }
 
     pub fn end_probe(&self) {

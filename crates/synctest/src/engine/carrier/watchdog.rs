@@ -13,9 +13,8 @@ use crate::sys::{kernel, lender, traps};
 use std::io::Write;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
 
-pub const OVERDUE: Duration = Duration::from_secs(10);
+pub const OVERDUE: u64 = 10 * SECOND;
 
 const TICK: u64 = MILLISECOND;
 /// The most ticks between two pokes of a carrier that works.
@@ -156,9 +155,7 @@ impl Watch {
         let (generation, progress) = (carrier.generation.load(Relaxed), carrier.progress());
         let is_new = self.generation != generation;
         self.age = if is_new { 0 } else { self.age + TICK };
-        if self.age >= OVERDUE.as_nanos() as u64 {
-            carrier.overdue.store(true, Relaxed);
-        }
+        carrier.age.store(self.age, Relaxed);
         if is_new {
             carrier.pokes.set_timer_due(false);
         }

@@ -6,6 +6,7 @@ mod handle;
 mod others;
 mod parts;
 pub mod real_time;
+mod review;
 mod schedule;
 mod state;
 mod survey;

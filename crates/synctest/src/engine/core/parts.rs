@@ -7,8 +7,9 @@ use crate::engine::cpu_clocks::CpuClocks;
 use crate::engine::io::{Descriptors, EndpointId, Files};
 use crate::engine::outside::Outside;
 use crate::engine::signals::Signals;
+use crate::engine::tasks::Tasks;
 use crate::engine::threads::Threads;
-use crate::event::Hold;
+use crate::event::{EventKind, Hold};
 use crate::model::tree::news;
 use crate::model::{Entropy, Model, Stamp};
 
@@ -31,6 +32,15 @@ impl Engine {
     #[inline(always)]
     pub fn descriptors(&mut self) -> Part<'_, Descriptors> {
         Part { state: &mut self.world.descriptors, model: &mut self.model }
+    }
+
+    #[inline(always)]
+    pub fn tasks(&mut self) -> Part<'_, Tasks> {
+        Part { state: &mut self.tasks, model: &mut self.model }
+    }
+
+    pub fn note_panic(&mut self) {
+        self.model.record(EventKind::Panicked);
     }
 
     pub fn files(&mut self) -> Part<'_, Files> {

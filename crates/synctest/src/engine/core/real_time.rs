@@ -1,13 +1,12 @@
 //! The steps of the rule that take real time.
 
 use super::handle::Handle;
+use super::review;
 use super::state::Engine;
-use super::survey::summary;
 use crate::config::Clock;
-use crate::engine::carrier::watchdog::OVERDUE;
 use crate::event::Hold;
 use crate::model::tree::{FIRST, news, standing};
-use crate::model::{MILLISECOND, NEVER, Passage, ROOT, SECOND, Step, Surroundings};
+use crate::model::{MILLISECOND, NEVER, Passage, SECOND, Step, Surroundings};
 use crate::report::{Cause, Notice};
 use crate::sys::kernel::{self, Output};
 use crate::sys::processes;
@@ -166,7 +165,7 @@ pub fn catch_up(handle: &mut Handle) {
 }
 
 pub fn notice_if_overdue(engine: &mut Engine, hold: Hold) {
-    if engine.carrier.is_overdue() {
+    if let Some(hold) = review::blame(engine, hold) {
         give_notice(engine, hold);
     }
 }
@@ -194,16 +193,16 @@ fn give_notice(engine: &mut Engine, hold: Hold) {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
-    // A poke may have caught a thread at work in a run that mostly waits.
-    let hold = summary(engine).held.filter(|_| is_threads(hold)).map_or(hold, |(most, _)| most);
-    let waited = Duration::from_nanos(engine.account.waited());
     let notice = Notice {
         hold,
         command: command_behind(engine, hold),
-        real: if engine.carrier.is_overdue() { OVERDUE } else { waited },
+        real: Duration::from_nanos(engine.carrier.age().max(engine.account.waited())),
         elapsed: Duration::from_nanos(engine.model.time.elapsed()),
-        name: engine.config.name.map(String::from).or_else(|| engine.threads.name(ROOT)),
+        name: engine.name(),
         thread: engine.threads.name(engine.model.current).filter(|_| is_threads(hold)),
+        time_limit: engine.config.time_limit,
+        outside_patience: engine.config.outside_patience,
+        is_process_shared: engine.world.outside.is_process_shared(),
     };
     // There is nowhere else to say it if this fails.
     let _ = Output(engine.config.notices).write_all(format!("{notice}\n").as_bytes());

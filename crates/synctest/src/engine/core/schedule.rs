@@ -2,7 +2,7 @@
 
 use super::handle::Handle;
 use super::state::Errand;
-use super::{baton, failure, real_time};
+use super::{baton, failure, real_time, review};
 use crate::model::Step;
 use crate::report::Cause;
 
@@ -60,15 +60,21 @@ impl Handle {
         if self.model.current == self.runner {
             return failure::conclude(self, cause);
         }
-        self.errand = Errand::Fail(cause);
+        self.send_runner(Errand::Fail(cause));
+        unreachable!("the threads of a failed bubble never run again");
+    }
+
+    /// Has the runner, which is another thread, do an errand that takes a survey.
+    pub(super) fn send_runner(&mut self, errand: Errand) {
+        self.errand = errand;
         self.switch(self.runner);
         run_errands(self);
-        unreachable!("the threads of a failed bubble never run again");
     }
 }
 
 #[inline(never)]
 fn decide(handle: &mut Handle) -> Step {
+    handle.review_if_due();
     let engine = &mut **handle;
     engine.model.decide(&mut engine.world)
 }
@@ -122,6 +128,10 @@ fn run_errands(handle: &mut Handle) -> bool {
             Errand::Fail(cause) => {
                 failure::conclude(handle, cause);
                 return false;
+            }
+            Errand::Review(sender) => {
+                review::tell_ticks(handle);
+                handle.switch(sender);
             }
             Errand::Describe(_) => {
                 handle.errand = Errand::Describe(Some(std::backtrace::Backtrace::force_capture()));

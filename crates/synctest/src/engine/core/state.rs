@@ -1,10 +1,12 @@
 //! Everything that a carrier knows about its bubble.
 
+use super::review::Review;
 use super::world::World;
 use crate::config::Config;
 use crate::engine::busy::Busy;
 use crate::engine::carrier::Carrier;
 use crate::engine::outside::{Account, Process};
+use crate::engine::tasks::Tasks;
 use crate::engine::threads::Threads;
 use crate::model::{Entropy, Id, Model, ROOT};
 use crate::report::{Cause, Failure};
@@ -24,6 +26,8 @@ pub enum Errand {
     Reap(Id),
     /// To report this failure.
     Fail(Cause),
+    /// To say what keeps the clock jumping, and then go back to that thread.
+    Review(Id),
     /// To capture its own stack for a report.
     Describe(Option<std::backtrace::Backtrace>),
     /// To finish its call and go on outside the bubble.
@@ -36,6 +40,8 @@ pub struct Engine {
     pub(in crate::engine) model: Model,
     pub(in crate::engine) world: World,
     pub(in crate::engine) threads: Threads,
+    pub(in crate::engine) tasks: Tasks,
+    pub(in crate::engine) review: Review,
     pub(in crate::engine) busy: Busy,
     pub(in crate::engine) account: Account,
     pub(in crate::engine) entropy: Entropy,
@@ -63,6 +69,8 @@ impl Engine {
             model: Model::default(),
             world: World::new(carrier),
             threads: Threads::default(),
+            tasks: Tasks::default(),
+            review: Review::NEW,
             busy: Busy::default(),
             account: Account::default(),
             entropy: Entropy::default(),
@@ -83,10 +91,17 @@ impl Engine {
         (self.config, self.errand, self.runner) = (*config, Errand::None, ROOT);
         (self.is_ambient, self.may_serve) = (false, false);
         (self.busy, self.account) = (Busy::default(), Account::starting(config.clock, now));
+        self.review = Review::NEW;
+        self.tasks.restart();
         self.entropy = Entropy::new(config);
         self.model.restart(config, now);
         self.threads.restart(self.carrier.thread_id());
         self.world.restart(config, process);
+    }
+
+    /// What notices call the bubble.
+    pub(super) fn name(&self) -> Option<String> {
+        self.config.name.map(String::from).or_else(|| self.threads.name(ROOT))
     }
 
     /// Whether the bubble has ended, and the current thread is to finish its call and move out.

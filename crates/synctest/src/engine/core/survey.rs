@@ -6,7 +6,7 @@ use super::state::{Engine, Errand};
 use crate::event::{Event, EventKind, Wait};
 use crate::model::tree::{FIRST, Place, Status};
 use crate::model::{HIDDEN, Id, NEVER, ROOT, State};
-use crate::report::{Cause, Failure, Summary, ThreadReport, Timeline};
+use crate::report::{Awaits, Cause, Failure, Summary, ThreadReport, Timeline};
 use std::backtrace::Backtrace;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::SeqCst;
@@ -28,15 +28,33 @@ pub fn survey(handle: &mut Handle, cause: Cause) -> Box<Failure> {
     let mut threads = own_threads(handle, true);
     threads.extend(threads_of_others(handle));
     threads.sort_by_key(|thread| thread.number);
-    let (timeline, summary) = (timeline(handle).into(), summary(handle).into());
+    let (timeline, awaits) = timeline_with_tasks(handle, &threads);
     Box::new(Failure {
         cause,
         threads,
+        awaits: awaits.into(),
         python_tasks: String::new(),
-        timeline,
-        summary,
+        timeline: timeline.into(),
+        summary: summary(handle).into(),
         command: None,
     })
+}
+
+fn timeline_with_tasks(engine: &Engine, threads: &[ThreadReport]) -> (Timeline, Awaits) {
+    let mut timeline = raw_timeline(engine);
+    let mut awaits = engine.tasks.report(&engine.model, &timeline);
+    awaits.forget_ended(threads);
+    timeline.resolve_tasks(&awaits);
+    (timeline, awaits)
+}
+
+/// The events so far. Those of tasks are kept only while tracing.
+pub fn timeline(engine: &Engine) -> Timeline {
+    if engine.model.log.is_tracing() {
+        timeline_with_tasks(engine, &[]).0
+    } else {
+        raw_timeline(engine)
+    }
 }
 
 fn own_threads(handle: &mut Handle, has_stacks: bool) -> Vec<ThreadReport> {
@@ -126,7 +144,7 @@ fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
     }
 }
 
-pub fn timeline(engine: &Engine) -> Timeline {
+fn raw_timeline(engine: &Engine) -> Timeline {
     let past = engine.threads.past_names();
     let present = engine
         .model
@@ -140,7 +158,9 @@ pub fn timeline(engine: &Engine) -> Timeline {
         HIDDEN => is_move(event.kind).then_some(Event { thread: 0, ..event }),
         _ => Some(event),
     };
-    let events: Vec<_> = engine.model.log.events().filter_map(shown).collect();
+    let mut events: Vec<_> = engine.model.log.events().filter_map(shown).collect();
+    // A panic that is caught and resumed at once is one panic.
+    events.dedup_by(|later, event| event.kind == EventKind::Panicked && later == event);
     let mut names: BTreeMap<_, _> =
         past.chain(present).filter(|&(number, _)| number != HIDDEN).collect();
     if let Some(tree) = &engine.world.tree {
@@ -155,7 +175,7 @@ pub fn timeline(engine: &Engine) -> Timeline {
                 .filter_map(|number| Some((number, tree.page.journal.name(number)?))),
         );
     }
-    Timeline { events, dropped: engine.model.log.dropped(), names }
+    Timeline { events, dropped: engine.model.log.dropped(), names, ..Timeline::default() }
 }
 
 pub fn summary(engine: &Engine) -> Summary {

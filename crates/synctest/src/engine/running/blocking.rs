@@ -44,6 +44,7 @@ impl Handle {
     /// Blocks the current thread until `deadline`, and returns whether that is what woke it.
     #[inline(always)]
     pub fn sleep(&mut self, deadline: Deadline) -> bool {
+        self.review_if_due();
         let engine = &mut **self;
         if engine.model.decide_for_sleep(deadline.at, &mut engine.world) {
             engine.carrier.note_progress();

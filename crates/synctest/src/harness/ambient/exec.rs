@@ -46,8 +46,9 @@ pub unsafe fn carry_over(
     let resume = Some(Resume { start, elapsed: summary.elapsed, totals, timers, children });
     let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
-    let entries =
-        unsafe { environment::entries_for(&Orders { work, ..*ambient.orders }, environment) };
+    let entries = unsafe {
+        environment::entries_for(&Orders { work, ..ambient.orders.clone() }, environment)
+    };
     // SAFETY: the caller's promise.
     let list = unsafe { environment::with_entries(environment, &entries) };
 

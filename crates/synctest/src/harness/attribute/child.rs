@@ -97,7 +97,14 @@ pub fn run_body(test: &Test<'_>, config: &Config) -> Status {
     // The stage is `None` for a failure that is not the body's own panic.
     let (mut stage, mut report, timeline) = match outcome {
         Ok((Ok(()), ending)) => (Some(Stage::Ended), String::new(), ending.timeline),
-        Ok((Err(payload), ending)) => (panicked(&*payload), last_words(&ending), ending.timeline),
+        Ok((Err(payload), mut ending)) => {
+            if let Some(timeline) =
+                ending.timeline.as_mut().filter(|_| payload.is::<ReturnedError>())
+            {
+                timeline.forget_last_panic();
+            }
+            (panicked(&*payload), last_words(&ending), ending.timeline)
+        }
         Err(failure) => (None, failure.to_string(), Some(*failure.timeline)),
     };
     if let (Some(trace), Some(timeline)) = (trace, timeline)

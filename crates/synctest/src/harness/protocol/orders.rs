@@ -15,6 +15,8 @@ pub struct Orders {
     pub status: RawFd,
     /// What to do.
     pub work: Work,
+    /// Where the program has the methods of `Waker`, so that it need not look for them.
+    pub wakers: Vec<u64>,
 }
 
 /// What a process is started for.
@@ -98,7 +100,7 @@ pub struct Timer {
     pub interval: Duration,
 }
 
-wire!(struct Orders { launcher, status, work });
+wire!(struct Orders { launcher, status, work, wakers });
 wire!(
     enum Work {
         Body(body),

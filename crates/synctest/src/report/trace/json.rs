@@ -5,6 +5,7 @@ use super::states::{State, States, clock_move, source};
 use crate::event::{Event, EventKind, ThreadNumber};
 use crate::report::words::nanos;
 use crate::report::{Plain, Timeline};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use write_json::Object;
 
@@ -29,14 +30,14 @@ pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Resul
     writer.name("process_name", CLOCK_TRACK, &title)?;
     writer.name("thread_name", CLOCK_TRACK, "clock")?;
 
-    let mut states = States::default();
+    let (mut states, mut named) = (States::default(), BTreeSet::new());
     for (index, event) in timeline.events.iter().enumerate() {
         if let Some((kind, by)) = clock_move(event) {
             let name = format!("{kind} {}", nanos(by));
             writer.slice(CLOCK_TRACK, &name, event.at.saturating_sub(by), event.at, |_| {})?;
             continue;
         }
-        if !states.0.contains_key(&event.thread) {
+        if named.insert(event.thread) {
             writer.name("thread_name", track(event.thread), &timeline.label(event.thread))?;
         }
         let ended = states.apply(event);
@@ -76,6 +77,7 @@ impl Writer<'_> {
             EventKind::Ended => ("", "ends"),
             EventKind::Preempted => ("", "preempted"),
             EventKind::Chosen(_) => ("", "chosen by the seed"),
+            EventKind::Panicked => ("", "panics"),
             EventKind::CalendarStep => ("", "steps the calendar"),
             _ => return Ok(()),
         };

@@ -19,6 +19,8 @@ impl States {
     /// Applies an event, and returns the state that it ended.
     pub fn apply(&mut self, event: &Event) -> Option<State> {
         let wait = match event.kind {
+            // Only a task's waits are seen, and not whether it lives on after one.
+            EventKind::Woken(_) if event.task().is_some() => return self.0.remove(&event.thread),
             EventKind::Started(_) | EventKind::Woken(_) => None,
             EventKind::Blocked(wait) => Some(wait),
             EventKind::Ended => return self.0.remove(&event.thread),

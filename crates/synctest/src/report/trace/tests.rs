@@ -61,7 +61,7 @@ fn ring(threads: ThreadNumber, events: u32) -> Timeline {
         },
     };
     let names = (0..threads).map(|n| (n, format!("connection-worker-{n}"))).collect();
-    Timeline { events: (0..events).map(event).collect(), dropped: 0, names }
+    Timeline { events: (0..events).map(event).collect(), names, ..Timeline::default() }
 }
 
 #[test]

@@ -105,7 +105,8 @@ fn row<'a>(columns: Vec<Column<'a>>, states: &mut States) -> Row<'a> {
     for event in events().filter(|event| clock_move(event).is_none()) {
         // A thread whose earlier events are gone must have been running if it is seen to act.
         let running = State { wait: None, since: event.at };
-        let acts = !matches!(event.kind, EventKind::Started(_) | EventKind::Woken(_));
+        let acts = !matches!(event.kind, EventKind::Started(_) | EventKind::Woken(_))
+            && event.task().is_none();
         for (thread, acts) in
             source(event).map(|by| (by, true)).into_iter().chain([(event.thread, acts)])
         {

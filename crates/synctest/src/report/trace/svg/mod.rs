@@ -70,5 +70,7 @@ fn write_legend(out: &mut dyn Write) -> io::Result<()> {
     style::mark(out, style::DEADLINE, x + 138, 61, "")?;
     text(out, "note", x + 148, 65, "deadline")?;
     style::mark(out, style::OTHER_WAKER, x + 218, 61, "")?;
-    text(out, "note", x + 228, 65, "other wake-up")
+    text(out, "note", x + 228, 65, "other wake-up")?;
+    style::mark(out, style::PANIC, x + 328, 61, "")?;
+    text(out, "note", x + 338, 65, "panic")
 }

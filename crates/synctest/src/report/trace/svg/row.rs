@@ -124,6 +124,7 @@ impl Painter<'_> {
         let shape = match event.kind {
             EventKind::Woken(Waker::Deadline) => style::DEADLINE,
             EventKind::Woken(_) => style::OTHER_WAKER,
+            EventKind::Panicked => style::PANIC,
             EventKind::Ended
             | EventKind::Preempted
             | EventKind::Chosen(_)

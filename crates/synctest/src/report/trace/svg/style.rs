@@ -7,6 +7,7 @@ use std::io::{self, Write};
 /// Marks, as paths that start from the point marked.
 pub const DEADLINE: (&str, &str) = ("deadline", "m0 -5l5 5l-5 5l-5 -5z");
 pub const OTHER_WAKER: (&str, &str) = ("other", "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0");
+pub const PANIC: (&str, &str) = ("panic", "m-5 -5l10 10m0 -10l-10 10");
 pub const TICK: (&str, &str) = ("runs", "m-1 -6h2v12h-2z");
 
 /// The states of a thread that share a colour.
@@ -36,7 +37,7 @@ impl Colour {
             Some(Read(_) | Write(_) | Accept(_) | Connect(_) | Poll | Fifo | FileLock(_)) => {
                 Self::Io
             }
-            Some(Idle | Signal | Continuation) => Self::Other,
+            Some(Idle | Signal | Continuation | Await(_)) => Self::Other,
         }
     }
 
@@ -65,6 +66,7 @@ text{font:10px "DejaVu Sans Mono",Menlo,Consolas,monospace;fill:#1f2933;white-sp
 .band{text-anchor:middle;fill:#3e4c59}.jump{fill:#eceff3}.slow{fill:#fde0e0}.tick{fill:#7b8794}
 .runs{fill:#1f2933}.sleep{fill:#a9d3f5}.lock{fill:#fbcf8b}.join{fill:#d3c4f3}.io{fill:#a5e0bd}
 .idle{fill:#cbd2d9}.deadline{fill:#1769aa;stroke:#fff}.other{fill:#1b7f4b;stroke:#fff}
+.panic{stroke:#d92d20;stroke-width:2.5}
 .arrow{stroke:#c2255c;stroke-width:1.3;marker-end:url(#head)}
 </style>
 <marker id="head" markerWidth="5" markerHeight="5" refX="4.5" refY="2.5" orient="auto"><path d="M0 0L5 2.5L0 5z" fill="#c2255c"/></marker>
