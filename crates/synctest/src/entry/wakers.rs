@@ -36,7 +36,8 @@ static CONSTRUCTOR: extern "C" fn() = {
 };
 
 /// Tells the calling thread's bubble, if it has one. A waker with no data, such as `Waker::noop`, is no
-/// task's. A probe must find nothing changed but what the program changes.
+/// task's. Only the process that gives reports can name its paths. A probe must find
+/// nothing changed but what the program changes.
 macro_rules! tell {
     ($waker:ident, $method:ident($($argument:expr),*)) => {
         if let Some(carrier) = Carrier::current()
@@ -44,7 +45,7 @@ macro_rules! tell {
             && !carrier.is_probing()
             && let Some(mut handle) = engine::enter()
         {
-            if atomics::load_flag(&IS_WANTED) {
+            if atomics::load_flag(&IS_WANTED) && handle.gives_reports() {
                 handle.tasks().$method($($argument),*);
             }
             engine::leave(handle);

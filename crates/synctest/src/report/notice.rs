@@ -117,7 +117,8 @@ impl Notice {
                  \"outside\"`, or if it is static, setuid, in Go or for musl."
             }
             Hold::Process(_) => {
-                "It is at work, or something outside has stopped it. Only waiting can be skipped."
+                "It computes, or keeps the clock jumping with a timer of its own, or something \
+                 outside has stopped it."
             }
             Hold::Terminal(_) | Hold::Socket(_) | Hold::Pipe(_) | Hold::Descriptor(_) => {
                 "The clock follows real time while the outside may answer."

@@ -7,6 +7,7 @@ use super::handle::Handle;
 use super::state::{Engine, Errand};
 use super::survey::survey;
 use crate::event::Hold;
+use crate::model::tree::{FIRST, Status};
 use crate::model::{JUMP_LIMIT, SECOND};
 use crate::report::{Limit, TickNotice};
 use crate::sys::kernel::Output;
@@ -32,6 +33,10 @@ pub struct Review {
 
 impl Review {
     pub const NEW: Self = Self { due: PERIOD, last: None, still: (0, 0) };
+
+    pub fn restart(&mut self) {
+        *self = Self::NEW;
+    }
 }
 
 impl Handle {
@@ -48,13 +53,17 @@ impl Handle {
 #[cold]
 #[inline(never)]
 fn look(handle: &mut Handle) {
+    if !handle.gives_reports() || handle.stands_by {
+        handle.review.due = u64::MAX;
+        return;
+    }
     // A thread that can run may have been preempted with a lock that a survey needs.
-    if handle.model.has_runnable() || !handle.may_switch() {
+    if handle.model.has_runnable() || !handle.may_switch() || !are_others_idle(handle) {
         return;
     }
     let (now, jumps) = (handle.model.now(), handle.model.jumps);
     match handle.review.last {
-        Some((_, earlier)) if jumps - earlier >= MANY_JUMPS => {
+        Some((_, earlier)) if jumps >= earlier + MANY_JUMPS => {
             handle.review.due = u64::MAX;
             if handle.model.current == handle.runner {
                 tell_ticks(handle);
@@ -67,6 +76,14 @@ fn look(handle: &mut Handle) {
                 (handle.carrier.age() + PERIOD, Some((now, jumps)))
         }
     }
+}
+
+/// Whether this process has the baton of its tree, if it has one, and no other can run.
+fn are_others_idle(engine: &mut Engine) -> bool {
+    let Some(tree) = engine.world.live_tree() else { return true };
+    let table = &tree.page.table;
+    let can_run = |place| matches!(table[place].status(), Status::Ready | Status::Running);
+    tree.has_baton() && !table.places().any(|place| place != FIRST && can_run(place))
 }
 
 /// Called on the runner.
@@ -106,8 +123,13 @@ pub fn blame(engine: &mut Engine, hold: Hold) -> Option<Hold> {
         return Some(hold);
     }
     let (most, held) = engine.account.held().unwrap_or((hold, Duration::ZERO));
-    if age < engine.review.still.1 + LASTING && held < Duration::from_nanos(age / 2) {
+    let is_jumping = age < engine.review.still.1 + LASTING;
+    if is_jumping && held < Duration::from_nanos(age / 2) {
         return None;
+    }
+    // The time for which another process keeps the baton is in no account.
+    if !is_jumping && matches!(hold, Hold::Process(_)) {
+        return Some(hold);
     }
     if held < Duration::from_nanos(LASTING) {
         return is_running.then_some(hold);
