@@ -34,6 +34,12 @@ impl Engine {
         Part { state: &mut self.world.descriptors, model: &mut self.model }
     }
 
+    /// Whether this process gives the bubble's reports, as all do but the children in a tree.
+    #[inline(always)]
+    pub fn gives_reports(&self) -> bool {
+        !matches!(&self.world.tree, Some(tree) if !tree.is_first())
+    }
+
     #[inline(always)]
     pub fn tasks(&mut self) -> Part<'_, Tasks> {
         Part { state: &mut self.tasks, model: &mut self.model }

@@ -31,6 +31,7 @@ pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
     engine.world.files.retune(engine.stands_by);
     (engine.config, engine.entropy) = (*config, Entropy::new(config));
     engine.account = Account::starting(config.clock, now);
+    engine.review.restart();
     engine.may_serve = purpose == Purpose::Program;
     engine.world.share_calendar(&engine.model, news::RETUNE);
     engine.world.tree.iter().for_each(|tree| tree.page.unrepeatable.clear());
