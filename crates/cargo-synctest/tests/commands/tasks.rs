@@ -17,6 +17,6 @@ fn a_deadlock_names_the_awaits_however_the_program_was_built() {
         rustc.args(["--edition=2024", "-Cdebuginfo=2", flag, "-o"]).arg(&program).arg(&source);
         rustc.seen().exits(0);
         let seen = command("synctest").arg("run").arg(program).seen();
-        seen.exits(101).says(&["Tasks:\n  task #0 waits", &inner, &outer]);
+        seen.exits(101).says(&["Tasks:\n  task #0 waits (since", &inner, &outer]);
     }
 }

@@ -88,7 +88,9 @@ impl<'a> Chain<'a> {
         let user = self.frames.iter().position(|frame| frame.owner == Owner::User)?;
         // A library's macro puts closures of its own in the user's function.
         let is_library = |frame: &&Frame<'_>| {
-            frame.owner != Owner::System && frame.name() != self.frames[user].name()
+            let is_plumbing = frame.owner == Owner::System
+                || (frame.owner == Owner::Synctest && !frame.function.contains("::api::"));
+            !is_plumbing && frame.name() != self.frames[user].name()
         };
         let mut inwards = self.frames[..user].iter().rev().filter(is_library);
         let mut callee = inwards.next()?;
