@@ -9,9 +9,11 @@ use crate::event::{EventKind, FIRST_TASK, Wait, Waker};
 use crate::heap::{List, scatter};
 use crate::model::{Id, Model};
 use crate::report::{Awaits, TaskReport, Timeline};
+use crate::sys::atomics;
 use crate::sys::callers::{Callers, Namer, Path};
 use crate::sys::wakers::{RawWaker, have_ended};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// A task may wait at several places at once, as in a `select!`. This many of the latest are kept.
@@ -42,6 +44,14 @@ pub struct Tasks {
     buckets: List<u32>,
     waits: u64,
     callers: Callers,
+    is_ignoring: bool,
+}
+
+static IS_IGNORING: AtomicBool = AtomicBool::new(false);
+
+/// Has the process's later bubbles follow no tasks.
+pub fn ignore_in_process() {
+    IS_IGNORING.store(true, Relaxed);
 }
 
 impl Tasks {
@@ -49,6 +59,13 @@ impl Tasks {
     pub fn restart(&mut self) {
         self.all.clear();
         self.buckets.clear();
+        self.is_ignoring = atomics::load_flag(&IS_IGNORING);
+    }
+
+    /// For a child in a tree. The first process gives the reports, and could not name its paths.
+    pub fn ignore(&mut self) {
+        self.restart();
+        self.is_ignoring = true;
     }
 
     /// The first task of the bucket for `data`.
@@ -90,6 +107,9 @@ impl Part<'_, Tasks> {
     #[inline(always)]
     pub fn wait(self, waker: &RawWaker, is_new: bool) {
         let (tasks, model) = (self.state, self.model);
+        if tasks.is_ignoring {
+            return;
+        }
         let path = tasks.callers.identify(waker as *const RawWaker as usize);
         let mut index = tasks.first(waker.data);
         let task = loop {

@@ -3,13 +3,8 @@
 use crate::engine::{self, Carrier};
 use crate::harness::environment;
 use crate::harness::protocol::{Body, Orders, Work};
-use crate::sys::atomics;
 use crate::sys::traps::UNDER_VALGRIND;
 use crate::sys::wakers::{self, RawWaker, Replacements, Sites};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// Each fork of a search would unwind every path anew, and the run that is reported is made again alone.
-static IS_WANTED: AtomicBool = AtomicBool::new(false);
 
 /// Code can be changed safely only while no other thread may be running it, so this is done before
 /// `main`, even in a program that goes on to start no bubble.
@@ -23,7 +18,10 @@ static CONSTRUCTOR: extern "C" fn() = {
         let orders = environment::orders();
         let is_server =
             matches!(orders, Some(Orders { work: Work::Body(Body { server: Some(_), .. }), .. }));
-        IS_WANTED.store(!is_server, Relaxed);
+        // Each fork of a search would unwind every path anew, and the run that is shown is made alone.
+        if is_server {
+            engine::tasks::ignore_in_process();
+        }
         let given = orders.and_then(|orders| Sites::from_numbers(&orders.wakers));
         let sites = Sites::of("/proc/self/exe".as_ref(), given.as_ref());
         if !sites.is_empty() && !*UNDER_VALGRIND {
@@ -36,8 +34,7 @@ static CONSTRUCTOR: extern "C" fn() = {
 };
 
 /// Tells the calling thread's bubble, if it has one. A waker with no data, such as `Waker::noop`, is no
-/// task's. Only the process that gives reports can name its paths. A probe must find
-/// nothing changed but what the program changes.
+/// task's. A probe must find nothing changed but what the program changes.
 macro_rules! tell {
     ($waker:ident, $method:ident($($argument:expr),*)) => {
         if let Some(carrier) = Carrier::current()
@@ -45,9 +42,7 @@ macro_rules! tell {
             && !carrier.is_probing()
             && let Some(mut handle) = engine::enter()
         {
-            if atomics::load_flag(&IS_WANTED) && handle.gives_reports() {
-                handle.tasks().$method($($argument),*);
-            }
+            handle.tasks().$method($($argument),*);
             engine::leave(handle);
         }
     };
