@@ -29,7 +29,7 @@ pub mod alarms;
 
 pub mod outside;
 
-mod tasks;
+pub mod tasks;
 
 // The parts together, and the handle.
 mod core;

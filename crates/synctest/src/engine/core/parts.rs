@@ -35,8 +35,7 @@ impl Engine {
     }
 
     /// Whether this process gives the bubble's reports, as all do but the children in a tree.
-    #[inline(always)]
-    pub fn gives_reports(&self) -> bool {
+    pub(super) fn gives_reports(&self) -> bool {
         !matches!(&self.world.tree, Some(tree) if !tree.is_first())
     }
 

@@ -143,6 +143,7 @@ fn enter_tree(page: &'static Page, ticket: Ticket) -> Option<Handle> {
     let mut handle = start(&config, Process::Child, page.clock.now(), None);
     handle.is_ambient = true;
     handle.model.become_child(ticket.number);
+    handle.tasks.ignore();
     attach(&mut handle, page, ticket);
     let engine = &mut *handle;
     engine.world.take_calendar(&mut engine.model, false);
