@@ -6,6 +6,7 @@ use super::args::{Call, In, Out, decode};
 use super::number::{SYS_clone, SYS_clone3, SYS_fork, SYS_prctl, SYS_vfork, SYS_wait4, SYS_waitid};
 use super::reply::from_kernel;
 use super::waiting::interrupted;
+use crate::engine::life::descendants;
 use crate::engine::orphans;
 use crate::engine::running::holding;
 use crate::engine::{Handle, in_forked_child};
@@ -29,6 +30,7 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
     Some(unsafe {
         match number {
             SYS_wait4 | SYS_waitid => wait(handle, WaitCall::new(number, *args)),
+            libc::SYS_ptrace => trace(handle, a as u32, b as i32),
             SYS_clone => fork(handle, a, Call::new(number, *args)),
             SYS_clone3 => {
                 let flags: In<usize> = super::args::Arg::decode(a);
@@ -86,6 +88,17 @@ fn fork(handle: &mut Handle, flags: usize, call: Call) -> Reply {
         _ => handle.outside().note_child(reply.ok().map(|child| child as i32)),
     }
     reply
+}
+
+fn trace(handle: &mut Handle, request: u32, target: i32) -> Reply {
+    match request {
+        libc::PTRACE_TRACEME => descendants::before_tracing(handle, None),
+        libc::PTRACE_ATTACH | libc::PTRACE_SEIZE => {
+            descendants::before_tracing(handle, Some(target))
+        }
+        _ => {}
+    }
+    Err(super::Stop::Forward)
 }
 
 fn set_subreaper(_: &mut Handle, flag: usize) -> Reply {

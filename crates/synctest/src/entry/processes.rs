@@ -308,6 +308,7 @@ replace! {
 }
 
 system_calls! {
+    ptrace(a, b, c, d) => SYS_ptrace(a, b, c, d);
     semget(a, b, c) => SYS_semget(a, b, c);
     semop(a, b, c) => SYS_semop(a, b, c);
     semtimedop(a, b, c, d) => SYS_semtimedop(a, b, c, d);

@@ -12,7 +12,7 @@ use crate::sys::wakers::{self, RawWaker, Replacements, Sites};
 #[unsafe(link_section = ".init_array.00100")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
-        if !engine::is_first_copy() {
+        if crate::harness::descendants::is_expected() || !engine::is_first_copy() {
             return;
         }
         let orders = environment::orders();

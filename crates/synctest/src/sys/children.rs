@@ -81,8 +81,10 @@ pub fn exists(which: Which) -> bool {
     peek(which, WEXITED | __WALL).is_ok()
 }
 
+/// A wait reports the stops of a child that is being traced, whatever it asks for.
 pub fn is_running(child: i32) -> bool {
-    matches!(peek(Which::Process(child), WEXITED | __WALL), Ok(None))
+    peek(Which::Process(child), WEXITED | __WALL)
+        .is_ok_and(|change| !change.is_some_and(|one| one.is_exit()))
 }
 
 pub fn has_zombie() -> bool {

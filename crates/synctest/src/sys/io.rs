@@ -43,6 +43,13 @@ pub fn is_terminal(fd: i32) -> bool {
     unsafe { raw!(SYS_ioctl, fd, libc::TCGETS, &raw mut settings) == 0 }
 }
 
+/// Whether this is the side of a pseudoterminal that stands for the keyboard.
+pub fn is_controller(fd: i32) -> bool {
+    let mut number = 0_u32;
+    // SAFETY: the result is an `unsigned int`.
+    unsafe { raw!(SYS_ioctl, fd, libc::TIOCGPTN, &raw mut number) == 0 }
+}
+
 /// The type of the filesystem that `fd` is on.
 pub fn filesystem(fd: i32) -> i64 {
     let mut status = [0_i64; 16];

@@ -138,3 +138,11 @@ pub fn set_inheritable(fd: i32, is_inheritable: bool) -> bool {
     // SAFETY: takes no pointers.
     unsafe { raw!(SYS_fcntl, fd, libc::F_SETFD, flags) == 0 }
 }
+
+/// The limit on the process's address space.
+pub fn address_limit() -> u64 {
+    let mut limits = [u64::MAX; 2];
+    // SAFETY: the result is an `rlimit`, which is those two words.
+    unsafe { raw!(SYS_prlimit64, 0, libc::RLIMIT_AS, 0, &raw mut limits) };
+    limits[0]
+}

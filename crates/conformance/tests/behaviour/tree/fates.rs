@@ -168,3 +168,34 @@ fn a_process_that_outlives_the_bubble_goes_on_at_real_speed() {
     assert_eq!(dates()[0], "01:00:00.000000000");
     assert!(("01:00:00.2".."01:59").contains(&dates()[1].as_str()), "{:?}", dates());
 }
+
+#[synctest::test]
+fn a_traced_child_goes_on_outside() {
+    // SAFETY: neither request takes a pointer.
+    let trace = |request, child: i32| assert_eq!(unsafe { libc::ptrace(request, child, 0, 0) }, 0);
+    let child = fork(|| {
+        trace(libc::PTRACE_TRACEME, 0);
+        kill(std::process::id() as i32, SIGSTOP);
+    });
+    assert!(libc::WIFSTOPPED(status_of(child, 0)));
+    trace(libc::PTRACE_CONT, child);
+    join(child);
+    assert_jumps();
+}
+
+#[synctest::test]
+fn an_interrupt_from_a_terminal_beats_a_deadline() {
+    let (mut keyboard, null) = (0, std::ptr::null_mut());
+    // SAFETY: the child only sleeps, and the byte is as long as stated.
+    unsafe {
+        let child = libc::forkpty(&mut keyboard, null, null.cast(), null.cast());
+        if child == 0 {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::_exit(libc::sleep(3600) as i32);
+        }
+        synctest::wait();
+        libc::write(keyboard, c"\x03".as_ptr().cast(), 1);
+        assert_eq!(status_of(child, 0), libc::SIGINT);
+    }
+    assert!(elapsed() < secs(100));
+}

@@ -6,6 +6,7 @@ use crate::calls::args::{Call, In};
 use crate::calls::reply::from_kernel;
 use crate::engine::Handle;
 use crate::engine::io::{Kind, READABLE};
+use crate::engine::life::descendants;
 use crate::engine::running::give_skipped_time;
 use crate::event::Wait;
 use crate::model::Turn;
@@ -29,6 +30,9 @@ pub fn create_pair(handle: &mut Handle, call: Call, ends: In<[i32; 2]>, kind: Ki
 
 /// Called before a descriptor is closed or replaced.
 pub fn before_close(handle: &mut Handle, fd: i32) {
+    if handle.descriptors().known(fd).is_some_and(|id| handle.descriptors().is_terminal(id)) {
+        descendants::note_hang_up(handle);
+    }
     let is_shared = handle.descriptors().may_have_sharers() && handle.outside().has_children();
     handle.descriptors().before_close(fd, is_shared);
 }
@@ -66,7 +70,7 @@ pub fn duplicate(handle: &mut Handle, old: i32, new: Option<i32>, call: Call) ->
     let Some(id) = handle.endpoint(old) else { return call.make() };
     if let Some(new) = new.filter(|&new| new != old) {
         handle.descriptors().vacate(new);
-        crate::engine::life::descendants::vacate(handle, new, 0);
+        descendants::vacate(handle, new, 0);
         before_close(handle, new);
     }
     let copy = call.make()?;

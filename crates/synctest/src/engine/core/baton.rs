@@ -64,6 +64,7 @@ fn regain(handle: &mut Handle) {
     let &mut Tree { page, place, .. } = tree(handle);
     // The first process has the notices to give, so its watchdog stays awake.
     carrier.set_parked(place != FIRST);
+    tree(handle).linger();
     loop {
         let bell = page.table[place].bell.load(SeqCst);
         if page.is_over.load(SeqCst) || !tree(handle).is_listed() {

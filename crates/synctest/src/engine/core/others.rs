@@ -6,6 +6,7 @@ use crate::engine::tree::Tree;
 use crate::event::{Hold, Wait};
 use crate::model::tree::{news, standing};
 use crate::model::{MILLISECOND, Model, State, Step, Surroundings};
+use crate::sys::actions::Action;
 use crate::sys::kernel;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -81,6 +82,7 @@ impl World {
             return;
         }
         model.stir();
+        let may_have_orphans = tree.page.has_grandchildren.load(SeqCst);
         tree.trouble |= news & (news::LIMIT | news::FAILURE);
         if news & news::WAKE != 0 {
             tree.take_wakes(model);
@@ -90,7 +92,9 @@ impl World {
             self.outside.look_for_children();
         }
         if news & news::EXIT != 0 {
-            orphans::reap_exited();
+            if may_have_orphans {
+                orphans::reap_exited();
+            }
             self.descriptors.expect_shared_change();
         }
         if news & (news::CALENDAR | news::RETUNE) != 0 {
@@ -171,11 +175,13 @@ impl World {
         let (still, outside) = (self.on_its_way(model), self.own_outside(model));
         let Some(tree) = &self.tree else { return (0, None) };
         let is_stuck = tree.page.is_stuck.load(SeqCst);
-        // The tree hears of signals and of the end of a process, and passes wakes on.
+        // The tree hears of signals and of the end of a process, and passes wakes on. The kernel sends
+        // `SIGIO` with no word to it.
         let is_told = |id| {
             matches!(model.threads[id].wait, Wait::Child | Wait::Signal) || tree.is_shared_wait(id)
         };
         let looks = model.has_recheck_but(is_told)
+            || Action::of(libc::SIGIO).is_handled()
             || (tree.is_unwatched() && self.descriptors.has_waiters());
         let flag = |is_set, flag| if is_set { flag } else { 0 };
         let mut flags = flag(looks, standing::LOOKS)

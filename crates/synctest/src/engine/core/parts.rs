@@ -34,9 +34,9 @@ impl Engine {
         Part { state: &mut self.world.descriptors, model: &mut self.model }
     }
 
-    /// Whether this process gives the bubble's reports, as all do but the children in a tree.
-    pub(super) fn gives_reports(&self) -> bool {
-        !matches!(&self.world.tree, Some(tree) if !tree.is_first())
+    /// Whether this is a process of a tree, and not the first. Only the first gives reports and notices.
+    pub fn is_child(&self) -> bool {
+        matches!(&self.world.tree, Some(tree) if !tree.is_first())
     }
 
     #[inline(always)]

@@ -29,7 +29,7 @@ pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
     match step {
         Step::Run | Step::Again | Step::HandOver => Ok(()),
         // The first process has been stopped, and only it could give a report.
-        Step::Fail | Step::Stuck if is_child(engine) => {
+        Step::Fail | Step::Stuck if engine.is_child() => {
             pause(engine, Hold::Listener, NEVER);
             Ok(())
         }
@@ -42,10 +42,6 @@ pub fn take(engine: &mut Engine, step: Step) -> Result<(), Cause> {
         Step::Stuck if engine.stands_by => follow(engine, Hold::RealClock),
         Step::Stuck => stand_stuck(engine),
     }
-}
-
-fn is_child(engine: &Engine) -> bool {
-    matches!(&engine.world.tree, Some(tree) if !tree.is_first())
 }
 
 fn limit_or_failure(engine: &mut Engine) -> Cause {
@@ -67,7 +63,8 @@ pub fn pause(engine: &mut Engine, hold: Hold, limit: u64) -> u64 {
         .while_waiting(|| engine.world.descriptors.await_any(tick.min(limit), covers_tree));
     engine.world.signals.screen_for_readers(&mut engine.model);
     let span = kernel::real_now() - began;
-    engine.account.charge_wait(hold, span);
+    let is_computing = engine.world.live_tree().is_some_and(|tree| tree.others().running.is_some());
+    engine.account.charge_wait(if is_computing { Hold::Computation } else { hold }, span);
     engine.model.stir();
     engine.world.after_pause(hold, &mut engine.model);
     notice_if_overdue(engine, hold);
@@ -84,7 +81,7 @@ fn follow(engine: &mut Engine, hold: Hold) -> Result<(), Cause> {
     let is_real = engine.model.clock == Clock::Real;
     let span = if is_real { engine.account.lag(engine.model.now()) } else { span };
     match engine.model.pass(span, Passage::Real(hold), &mut engine.world) {
-        Step::Fail if !is_child(engine) => Err(engine.model.limit()),
+        Step::Fail if !engine.is_child() => Err(engine.model.limit()),
         _ => Ok(()),
     }
 }
@@ -141,7 +138,7 @@ pub fn pass(handle: &mut Handle, span: u64, why: Passage) {
         match engine.model.pass(span, why, &mut engine.world) {
             // The number of turns must not depend on the kernel's speed, so a loop waits for it.
             Step::Pause(hold @ Hold::Traffic) => _ = pause(engine, hold, NEVER),
-            Step::Fail if is_child(engine) => {
+            Step::Fail if engine.is_child() => {
                 return engine
                     .world
                     .live_tree()
@@ -189,7 +186,7 @@ fn command_behind(engine: &mut Engine, hold: Hold) -> Option<String> {
 }
 
 fn give_notice(engine: &mut Engine, hold: Hold) {
-    if is_child(engine) || engine.stands_by || !engine.account.take_notice() {
+    if engine.is_child() || engine.stands_by || !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);

@@ -53,7 +53,7 @@ impl Handle {
 #[cold]
 #[inline(never)]
 fn look(handle: &mut Handle) {
-    if !handle.gives_reports() || handle.stands_by {
+    if handle.is_child() || handle.stands_by {
         handle.review.due = u64::MAX;
         return;
     }

@@ -54,7 +54,7 @@ impl Handle {
     /// Ends the bubble. Returns only to a root that supervises.
     #[cold]
     pub fn fail(&mut self, cause: Cause) {
-        if self.world.tree.as_ref().is_some_and(|tree| !tree.is_first()) {
+        if self.is_child() {
             failure::in_child(self, cause);
         }
         if self.model.current == self.runner {

@@ -17,8 +17,7 @@ const MOST_WITH_STACKS: Place = 16;
 
 /// The threads that a report lists. A root that supervises is none of the program's.
 pub fn living(engine: &Engine) -> impl Iterator<Item = Id> {
-    let is_child = matches!(&engine.world.tree, Some(tree) if !tree.is_first());
-    let hides_root = !is_child && (engine.fatal.is_none() || engine.model.stopped);
+    let hides_root = !engine.is_child() && (engine.fatal.is_none() || engine.model.stopped);
     let living = engine.model.threads.iter().filter(|(_, thread)| thread.state != State::Ended);
     living.map(|(id, _)| id).filter(move |&id| id != ROOT || !hides_root)
 }
@@ -106,10 +105,12 @@ pub fn own_threads_for_first(handle: &mut Handle) -> Vec<ThreadReport> {
     let mut threads = own_threads(handle, place <= MOST_WITH_STACKS && handle.may_switch());
     handle.runner = runner;
     for thread in &mut threads {
-        thread.name = Some(match thread.name.take().filter(|_| thread.number != number) {
-            Some(name) => format!("{command}: {name}"),
-            None => command.clone(),
-        });
+        thread.name = Some(
+            match thread.name.take().filter(|name| thread.number != number && *name != command) {
+                Some(name) => format!("{command}: {name}"),
+                None => command.clone(),
+            },
+        );
     }
     threads
 }
@@ -120,7 +121,10 @@ fn describe(handle: &mut Handle, id: Id, has_stack: bool) -> ThreadReport {
     let (thread, deadline) = (&handle.model.threads[id], handle.model.deadline_of(id).at);
     ThreadReport {
         number: thread.number,
-        name: handle.threads.name(id),
+        name: handle
+            .threads
+            .name(id)
+            .or_else(|| handle.world.tree.as_ref()?.page.journal.name(thread.number)),
         wait: (thread.state == State::Blocked).then_some(thread.wait),
         since: Duration::from_nanos(thread.since),
         deadline: (deadline != NEVER).then(|| Duration::from_nanos(deadline)),
@@ -169,11 +173,11 @@ fn raw_timeline(engine: &Engine) -> Timeline {
             _ => [event.thread; 2],
         };
         let numbers: BTreeSet<_> = events.iter().flat_map(mentioned).collect();
-        names.extend(
-            numbers
-                .into_iter()
-                .filter_map(|number| Some((number, tree.page.journal.name(number)?))),
-        );
+        for (number, command) in
+            numbers.into_iter().filter_map(|n| Some((n, tree.page.journal.name(n)?)))
+        {
+            names.entry(number).or_insert(command);
+        }
     }
     Timeline { events, dropped: engine.model.log.dropped(), names, ..Timeline::default() }
 }

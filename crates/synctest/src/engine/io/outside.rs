@@ -8,8 +8,10 @@ use crate::engine::tree::Page;
 use crate::event::Hold;
 use crate::heap::List;
 use crate::model::SECOND;
+use crate::model::tree::news;
 use crate::sys::kernel;
 use crate::sys::net::Address;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// The kernel's limit on epoll instances inside each other.
 const DEEPEST_EPOLL: u32 = 5;
@@ -96,7 +98,9 @@ impl Descriptors {
     pub(super) fn note_request(&mut self, id: EndpointId, skipped: u64) {
         let (child, at) = (self.child_of(id), self.contact.renew());
         if let Some(page) = self.contact.page {
-            page.has_met_outside.store(true, std::sync::atomic::Ordering::SeqCst);
+            page.has_met_outside.store(true, SeqCst);
+            // The answer may be a signal to any process.
+            page.news_owed.fetch_or(news::LOOK, SeqCst);
         }
         let endpoint = &mut self.endpoints[id];
         match endpoint.kind {
@@ -158,6 +162,15 @@ impl Descriptors {
                 && endpoint.epolls.iter().any(|&(epoll, _)| self.is_awaited(epoll, depth + 1)))
     }
 
+    /// The kernel handles what is typed at a terminal some time later, and may then signal a process.
+    fn may_yet_signal(&self, id: EndpointId) -> bool {
+        let endpoint = &self.endpoints[id];
+        matches!(endpoint.kind, Kind::Terminal)
+            && self.contact.page.is_some()
+            && endpoint.expected_since.is_some()
+            && crate::sys::io::is_controller(endpoint.fd)
+    }
+
     /// Whether a thread waits for something that a stranger could do unasked.
     pub fn is_listening(&self) -> bool {
         self.endpoints.iter().any(|(id, endpoint)| {
@@ -193,7 +206,7 @@ impl Descriptors {
         let hold_of = |all: &Self, id| Some(all.endpoints[id].kind.hold(all.endpoints[id].fd));
         for index in (0..self.outside.len()).rev() {
             let id = self.outside[index];
-            if !self.is_awaited(id, 0) {
+            if !self.is_awaited(id, 0) && !self.may_yet_signal(id) {
                 continue;
             }
             if !self.is_spent(id) {

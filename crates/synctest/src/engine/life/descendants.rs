@@ -51,11 +51,6 @@ pub fn page(engine: &Engine) -> Option<&'static Page> {
     engine.world.tree.as_ref().map(|tree| tree.page)
 }
 
-/// Whether this is a process of a tree, and not the first.
-pub fn is_child(engine: &Engine) -> bool {
-    engine.world.tree.as_ref().is_some_and(|tree| !tree.is_first())
-}
-
 pub fn has_alarms(engine: &Engine) -> bool {
     !engine.world.alarms.is_empty()
 }
@@ -76,15 +71,19 @@ pub fn plant(handle: &mut Handle, library: Option<&CStr>) {
         .store(if handle.outside().has_outside_children() { news::OUTSIDE } else { 0 }, SeqCst);
     handle.world.descriptors.note_foreign(page, links.all());
     handle.world.files.move_to(&page.files);
-    attach(handle, page, Ticket { links, place: FIRST, number: 0 });
+    let mut buffer = [0; 256];
+    let command = processes::command_of(kernel::process_id(), &mut buffer);
+    attach(handle, page, Ticket { links, place: FIRST, number: 0 }, command);
     baton::share(handle);
     baton::await_turn(handle);
 }
 
-fn attach(handle: &mut Handle, page: &'static Page, ticket: Ticket) {
+fn attach(handle: &mut Handle, page: &'static Page, ticket: Ticket, command: &[u8]) {
     ON_JOINING.get().into_iter().for_each(|prepare| prepare());
     ticket.links.all().into_iter().for_each(protect);
-    handle.world.join_tree(Tree::new(page, ticket.links, ticket.place, ticket.number));
+    let mut tree = Tree::new(page, ticket.links, ticket.place, ticket.number);
+    tree.set_command(command);
+    handle.world.join_tree(tree);
     tree::note_membership(Some((page, ticket.place)));
 }
 
@@ -103,6 +102,7 @@ pub fn reserve(handle: &mut Handle) -> Option<Ticket> {
             return None;
         }
     };
+    page.has_grandchildren.fetch_or(handle.is_child(), SeqCst);
     baton::share(handle);
     handle.world.before_child();
     orphans::note_starting();
@@ -130,7 +130,7 @@ pub fn started(handle: &mut Handle, ticket: &Ticket, child: Option<i32>) {
 
 /// Puts the calling thread, which is its process's main one, in the bubble that it has a ticket for.
 /// Returns `None` if the tree has given up on the process, or never knew of it.
-fn enter_tree(page: &'static Page, ticket: Ticket) -> Option<Handle> {
+fn enter_tree(page: &'static Page, ticket: Ticket, command: &[u8]) -> Option<Handle> {
     let (own, id) = (&page.table[ticket.place], kernel::process_id());
     if !page.is_over.load(SeqCst) {
         let is_own = own.number.load(SeqCst) == ticket.number && [0, id].contains(&own.id());
@@ -144,7 +144,7 @@ fn enter_tree(page: &'static Page, ticket: Ticket) -> Option<Handle> {
     handle.is_ambient = true;
     handle.model.become_child(ticket.number);
     handle.tasks.ignore();
-    attach(&mut handle, page, ticket);
+    attach(&mut handle, page, ticket, command);
     let engine = &mut *handle;
     engine.world.take_calendar(&mut engine.model, false);
     Some(handle)
@@ -154,21 +154,18 @@ fn enter_tree(page: &'static Page, ticket: Ticket) -> Option<Handle> {
 pub fn join(ticket: Ticket, command: &[u8]) -> bool {
     let Some(page) = Page::open(ticket.links.page) else { return false };
     ticket.links.set_inheritable(false);
-    let Some(mut handle) = enter_tree(page, ticket) else { return false };
-    if let Some(tree) = &mut handle.world.tree {
-        tree.set_command(command);
-    }
+    let Some(mut handle) = enter_tree(page, ticket, command) else { return false };
     baton::await_turn(&mut handle);
     leave(handle);
     true
 }
 
 /// As [`join`], for the first process after an exec. It is in its bubble already.
-pub fn rejoin(handle: &mut Handle, ticket: Ticket) {
+pub fn rejoin(handle: &mut Handle, ticket: Ticket, command: &[u8]) {
     if let Some(page) = Page::open(ticket.links.page) {
         ticket.links.set_inheritable(false);
         page.table[FIRST].stop_expecting(fate::STARTING);
-        attach(handle, page, ticket);
+        attach(handle, page, ticket, command);
         baton::await_turn(handle);
     }
 }
@@ -203,10 +200,10 @@ pub fn reserve_fork(handle: &mut Handle) -> Option<Inheritance> {
 
 /// Called in the child of a fork, once that is out of its parent's engine.
 pub fn join_after_fork(inheritance: &Inheritance) {
-    let Some(mut handle) = enter_tree(inheritance.page, inheritance.ticket) else { return };
-    if let Some(tree) = &mut handle.world.tree {
-        tree.set_command(&inheritance.command);
-    }
+    let Some(mut handle) = enter_tree(inheritance.page, inheritance.ticket, &inheritance.command)
+    else {
+        return;
+    };
     if inheritance.readable != 0 {
         handle.signals().note_reader(inheritance.readable);
     }
@@ -254,7 +251,7 @@ pub fn depart(handle: &mut Handle) {
 /// A child is about to do something that it cannot do in a bubble, such as to enter a new namespace. If
 /// it has one thread, it leaves the bubble for good, and this returns true.
 pub fn leave_bubble(handle: &mut Handle) -> bool {
-    if !is_child(handle) || !owns_carrier(handle) || handle.model.current != ROOT {
+    if !handle.is_child() || !owns_carrier(handle) || handle.model.current != ROOT {
         return false;
     }
     depart(handle);
@@ -264,9 +261,27 @@ pub fn leave_bubble(handle: &mut Handle) -> bool {
     true
 }
 
+/// The process is about to trace `target`, or to be traced if there is none. A tracer must act while its
+/// target is stopped in the middle of its turn, so one of the two leaves the tree.
+pub fn before_tracing(handle: &mut Handle, target: Option<i32>) {
+    baton::ensure(handle);
+    let Some(page) = handle.world.live_tree().map(|tree| tree.page) else { return };
+    match target.map(|target| page.table.find(target)) {
+        Some(None) => {}
+        Some(Some(place)) if place != FIRST => tree::depart(page, place),
+        _ if handle.is_child() && !leave_bubble(handle) => depart(handle),
+        _ => {}
+    }
+}
+
+/// Called when a terminal is closed, which may hang up the processes on its other side.
+pub fn note_hang_up(handle: &mut Handle) {
+    handle.world.live_tree().into_iter().for_each(|tree| tree.owe_news(news::LOOK));
+}
+
 /// Called when the process is about to exit. The end of the first is the end of the tree.
 pub fn before_exit(handle: &mut Handle) {
-    if !is_child(handle) {
+    if !handle.is_child() {
         let engine = &mut **handle;
         return engine.world.end_tree(&mut engine.model);
     }

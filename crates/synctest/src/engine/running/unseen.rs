@@ -31,6 +31,5 @@ pub fn sit_out_unseen_call(handle: &mut Handle, pc: usize, waited: u64) -> bool 
     }
     handle.step_aside();
     // A child would have got through the call if it had been left outside.
-    let is_child = matches!(&handle.world.tree, Some(tree) if !tree.is_first());
-    waited.max(now - since) >= UNSEEN_LIMIT && !is_child
+    waited.max(now - since) >= UNSEEN_LIMIT && !handle.is_child()
 }

@@ -44,6 +44,8 @@ pub struct Tree {
     pub progress: u64,
     /// The real time at which every process was last made to look, while real time passed.
     pub looked_at: u64,
+    /// How many hand-overs are to pass before it next lingers, and how many have.
+    lingering: (u32, u32),
     pub command: Command,
     shared_waits: List<(Id, usize)>,
 }
@@ -64,6 +66,7 @@ impl Tree {
             is_watched: None,
             progress: u64::MAX,
             looked_at: 0,
+            lingering: (0, 0),
             command: [0; _],
             shared_waits: List::new(),
         }
@@ -228,7 +231,8 @@ impl Tree {
         loop {
             let events = io::epoll_events(self.links.events, &mut buffer);
             for event in events {
-                match { event.u64 } {
+                let data = event.u64;
+                match data {
                     links::BELL => {}
                     place if place == u64::from(self.place) => is_own_ready = true,
                     place => table.rouse(place as Place, news::LOOK),

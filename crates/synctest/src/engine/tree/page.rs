@@ -176,6 +176,8 @@ pub struct Page {
     pub calendar: Shared<Stamp>,
     /// The programs that were last found able to join, by a hash of their status.
     pub joinable: [AtomicU64; 64],
+    /// Whether any process but the first has started a child. Until then there are no orphans.
+    pub has_grandchildren: AtomicBool,
     /// Whether the tree has had a connection to the outside, through which it may have asked anything.
     pub has_met_outside: AtomicBool,
     pub table: Table,

@@ -16,6 +16,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 const SLEEPS: std::ops::RangeInclusive<u64> = 4 * MILLISECOND..=250 * MILLISECOND;
 /// The shortest sleep while the holder has a signal, which may be about to end or stop it.
 const SLEEP_AFTER_A_SIGNAL: u64 = 100_000;
+/// About what it takes to wake a process on an idle core.
+const LINGER: u64 = 50_000;
+const MOST_SKIPS: u32 = 127;
 /// A program that has not joined after this long is outside, which is always safe.
 const JOIN_LIMIT: u64 = 10 * SECOND;
 
@@ -29,7 +32,9 @@ pub struct Waited {
 
 pub(super) fn ring(process: &Process) {
     process.bell.fetch_add(1, SeqCst);
-    processes::wake(&process.bell);
+    if process.is_asleep.load(SeqCst) {
+        processes::wake(&process.bell);
+    }
 }
 
 pub(super) fn hand_on(page: &Page, baton: Baton, to: Place) {
@@ -61,6 +66,7 @@ pub fn depart(page: &Page, place: Place) {
     let baton = page.table.baton();
     let has_baton = baton.holder() == place;
     page.table.remove(place);
+    ring(&page.table[place]);
     if has_baton {
         hand_to_next(page, baton, place);
     }
@@ -148,6 +154,29 @@ fn note_halt(page: &Page, place: Place, halt: Halt) {
 }
 
 impl Tree {
+    /// Returns whether the time has run out.
+    fn sleep(&self, bell: u32, timeout: u64) -> bool {
+        let own = self.own();
+        own.is_asleep.store(true, SeqCst);
+        let has_timed_out = processes::sleep_on(&own.bell, bell, timeout);
+        own.is_asleep.store(false, SeqCst);
+        has_timed_out
+    }
+
+    /// Called just after a hand-over. If the other process has a core of its own, the baton is often back
+    /// sooner than this one could sleep and wake. Each time that it is not, this is tried half as often.
+    pub fn linger(&mut self) {
+        let (skips, skipped) = &mut self.lingering;
+        if *skipped < *skips {
+            *skipped += 1;
+            return;
+        }
+        let (table, began) = (&self.page.table, kernel::real_now());
+        let is_back = || table.baton().holder() == self.place;
+        while !is_back() && kernel::real_now() - began < LINGER {}
+        (*skips, *skipped) = (if is_back() { 0 } else { (*skips * 2 + 1).min(MOST_SKIPS) }, 0);
+    }
+
     /// Sleeps until the baton may have come. Returns the id of a holder that is taking its time.
     pub fn await_baton(&self, bell: u32, waited: &mut Waited) -> Option<i32> {
         let (page, baton) = (self.page, self.page.table.baton());
@@ -162,7 +191,7 @@ impl Tree {
         if fate & fate::EXITING != 0 {
             sleep = MILLISECOND;
             processes::has_ended(holder.id(), sleep);
-        } else if !processes::sleep_on(&self.own().bell, bell, sleep) {
+        } else if !self.sleep(bell, sleep) {
             return None;
         }
         waited.all += sleep;

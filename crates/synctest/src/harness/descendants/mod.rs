@@ -16,7 +16,7 @@ use crate::engine::tree::{self, LAYOUT};
 use crate::engine::{self, Place, with_engine};
 use crate::heap;
 use crate::model::tree::FIRST;
-use crate::sys::kernel;
+use crate::sys::{kernel, processes};
 use actions::{Action, Actions};
 use std::ffi::{CString, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -24,6 +24,16 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 
 const TREE: &str = "SYNCTEST_TREE";
+
+/// A program whose address space is limited to less than this has none to spare for the tree's page.
+const ROOM: u64 = 8 * size_of::<tree::Page>() as u64;
+
+/// Whether this program has been started by a process of a bubble, to be another of them.
+pub fn is_expected() -> bool {
+    // SAFETY: the C runtime keeps `environ` a valid list.
+    unsafe { environment::find(environment::current(), TREE) }.is_some()
+        && environment::orders().is_none()
+}
 
 /// The value of that variable.
 struct Papers {
@@ -126,6 +136,7 @@ unsafe fn can_join(path: Option<&Path>, list: Strings) -> bool {
     // A program with orders starts a bubble of its own, and the loader distrusts one with two identities.
     if has_orders
         || (user, group) != (effective_user, effective_group)
+        || with_engine(|_| processes::address_limit()) < Some(ROOM)
         || status_of(&library_path(links.library)).is_none()
     {
         return false;
@@ -217,7 +228,7 @@ pub unsafe fn carry_over(
         return exec(list);
     }
     let (is_child, has_alarms) =
-        with_engine(|handle| (descendants::is_child(handle), descendants::has_alarms(handle)))
+        with_engine(|handle| (handle.is_child(), descendants::has_alarms(handle)))
             .unwrap_or_default();
     let timers = if is_child && has_alarms { timers::armed() } else { Vec::new() };
     // The first process can go on only under a command, which has seen to the library.
@@ -269,15 +280,16 @@ pub unsafe fn before_main(arguments: *const *const c_char) {
     if !is_first_copy {
         return descendants::decline(ticket);
     }
+    // SAFETY: the caller's promise.
+    let command = unsafe { command(arguments) };
     if ticket.place == FIRST {
-        with_engine(|handle| descendants::rejoin(handle, ticket));
+        with_engine(|handle| descendants::rejoin(handle, ticket, &command));
         return;
     }
     if let Some(children) = &papers.children {
         engine::orphans::resume(children);
     }
-    // SAFETY: the caller's promise.
-    if descendants::join(ticket, &unsafe { command(arguments) }) {
+    if descendants::join(ticket, &command) {
         papers.timers.iter().for_each(timers::arm);
     }
 }

@@ -13,7 +13,7 @@ const STEPS_OF_A_START: u64 = 64;
 /// The steps between two jumps that take no time, when the clock is to stay exact or the run is to
 /// replay, and otherwise.
 const FREE_STEPS: u64 = 1 << 18;
-const FEW_FREE_STEPS: u64 = 1 << 12;
+const FEW_FREE_STEPS: u64 = 1 << 14;
 
 /// What a model knows of the other processes of its tree.
 pub struct Elsewhere {

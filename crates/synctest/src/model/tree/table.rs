@@ -4,7 +4,7 @@ use super::{fate, news, standing};
 use crate::heap::scatter;
 use crate::model::NEVER;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 /// A process's index in the table. It is used again once the process has gone.
 pub type Place = u32;
@@ -37,6 +37,7 @@ pub struct Process {
     news: AtomicU32,
     /// It sleeps on this word while it waits for the baton.
     pub bell: AtomicU32,
+    pub is_asleep: AtomicBool,
     /// Zero until the kernel has given it one.
     pub id: AtomicI32,
     pub parent: AtomicI32,
