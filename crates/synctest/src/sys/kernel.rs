@@ -182,11 +182,9 @@ pub fn read_link<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a
     &buffer[..length.max(0) as usize]
 }
 
-/// The status of a file, if the process may read it.
-pub fn readable_file(path: &CStr) -> Option<libc::stat> {
+pub fn may_read(path: &CStr) -> bool {
     // SAFETY: the path is a string.
-    let may_read = unsafe { raw!(SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), libc::R_OK) } == 0;
-    stat(libc::AT_FDCWD, path).filter(|_| may_read)
+    unsafe { raw!(SYS_faccessat, libc::AT_FDCWD, path.as_ptr(), libc::R_OK) == 0 }
 }
 
 /// A number from the machine's own entropy.

@@ -26,7 +26,8 @@ impl Server {
             None => as_owner(&tool("initdb"), folder.path(), &["-NAtrust".into(), "-Utest".into()]),
         };
         assert!(prepare.arg(&data).status().unwrap().success());
-        let flags = ["-Fh".into(), "".into(), "-k".into(), folder.path().into(), "-D".into(), data.into()];
+        let flags =
+            ["-Fh".into(), "".into(), "-k".into(), folder.path().into(), "-D".into(), data.into()];
         let mut server = as_owner(&tool("postgres"), folder.path(), &flags);
         let process = server.stderr(Stdio::null()).spawn().unwrap();
 
@@ -41,7 +42,8 @@ impl Server {
         let mut server = Command::new("redis-server");
         server.args(["--port", "0", "--unixsocket", "socket", "--save", ""]);
         let process = server.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap();
-        let client = redis::Client::open(format!("unix://{}/socket", folder.path().display())).unwrap();
+        let client =
+            redis::Client::open(format!("unix://{}/socket", folder.path().display())).unwrap();
         (Self { process, _folder: folder }, retry(|| client.get_connection()))
     }
 }
@@ -49,7 +51,10 @@ impl Server {
 impl Drop for Server {
     /// Both servers take this signal to mean that they are to disconnect their clients and exit.
     fn drop(&mut self) {
-        Command::new("sh").args(["-c", &format!("kill -INT {}", self.process.id())]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", self.process.id())])
+            .status()
+            .unwrap();
         self.process.wait().unwrap();
     }
 }

@@ -144,6 +144,14 @@ pub fn visit(handle: &mut Handle, place: Place) {
     }
 }
 
+/// Gives a new process a moment to reach the library, and returns whether it has. Unlike a visit, this
+/// lets the caller go on while the process sets itself up.
+pub fn await_arrival(engine: &mut Engine, place: Place) -> bool {
+    let (carrier, mut has_arrived) = (engine.carrier, false);
+    carrier.while_waiting(|| has_arrived = tree(engine).await_arrival(place));
+    has_arrived
+}
+
 /// [`regain`], for a thread that then goes on running.
 pub fn await_turn(handle: &mut Handle) {
     regain(handle);

@@ -121,7 +121,7 @@ pub fn started(handle: &mut Handle, ticket: &Ticket, child: Option<i32>) {
     page.note_id(ticket.place, child);
     page.table.change(ticket.place, Status::Reserved, Status::Ready);
     // Until the child has joined, it closes descriptors at a pace of its own.
-    if handle.model.may_replay() {
+    if handle.model.may_replay() && !baton::await_arrival(handle, ticket.place) {
         baton::visit(handle, ticket.place);
     }
     baton::count_step(handle, true);
@@ -138,6 +138,7 @@ fn enter_tree(page: &'static Page, ticket: Ticket, command: &[u8]) -> Option<Han
             return None;
         }
         page.note_id(ticket.place, id);
+        tree::ring(&page.table[page.table.baton().holder()]);
     }
     let config = page.settings.for_child(ticket.number);
     let mut handle = start(&config, Process::Child, page.clock.now(), None);

@@ -11,7 +11,7 @@ pub use file_times::{FileTimes, Record};
 pub use journal::Command;
 pub use links::Links;
 pub use page::{LAYOUT, Page};
-pub use waiting::{Waited, depart, depart_from_any_thread, is_member, note_membership};
+pub use waiting::{Waited, depart, depart_from_any_thread, is_member, note_membership, ring};
 
 use crate::event::{Hold, ThreadNumber};
 use crate::heap::List;

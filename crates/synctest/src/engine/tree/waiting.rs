@@ -30,7 +30,7 @@ pub struct Waited {
     here: (Baton, u64),
 }
 
-pub(super) fn ring(process: &Process) {
+pub fn ring(process: &Process) {
     process.bell.fetch_add(1, SeqCst);
     if process.is_asleep.load(SeqCst) {
         processes::wake(&process.bell);
@@ -210,6 +210,13 @@ impl Tree {
             hand_to_next(page, taken, place);
         }
         None
+    }
+
+    /// Sleeps for a tick at most, and returns whether that process is no longer starting.
+    pub fn await_arrival(&self, place: Place) -> bool {
+        let bell = self.own().bell.load(SeqCst);
+        let has_arrived = || self.page.table[place].fate() & fate::STARTING == 0;
+        has_arrived() || (!self.sleep(bell, *SLEEPS.start()) && has_arrived())
     }
 
     /// Ends the tree if the first process has ended with no word.

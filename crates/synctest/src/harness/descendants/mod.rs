@@ -125,23 +125,23 @@ unsafe fn can_join(path: Option<&Path>, list: Strings) -> bool {
     else {
         return false;
     };
-    let status_of = |path: &Path| {
-        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-        with_engine(|_| kernel::readable_file(&path)).flatten()
-    };
     let Some(path) = path else { return true };
     let [user, effective_user, group, effective_group] = super::ambient::identity();
     // SAFETY: the caller's promise.
     let has_orders = unsafe { environment::find(list, ORDERS) }.is_some();
     // A program with orders starts a bubble of its own, and the loader distrusts one with two identities.
-    if has_orders
-        || (user, group) != (effective_user, effective_group)
-        || with_engine(|_| processes::address_limit()) < Some(ROOM)
-        || status_of(&library_path(links.library)).is_none()
-    {
+    if has_orders || (user, group) != (effective_user, effective_group) {
         return false;
     }
-    let Some(file) = status_of(path) else { return false };
+    let [library, program] = [&library_path(links.library), path]
+        .map(|path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default());
+    let status = |_: &mut engine::Handle| {
+        let is_possible = processes::address_limit() >= ROOM
+            && kernel::may_read(&library)
+            && kernel::may_read(&program);
+        kernel::stat(libc::AT_FDCWD, &program).filter(|_| is_possible)
+    };
+    let Some(Some(file)) = with_engine(status) else { return false };
     let key = heap::key((
         file.st_dev,
         file.st_ino,
