@@ -3,6 +3,7 @@
 use anyhow::{Error, Result};
 use std::env;
 use std::time::Duration;
+use synctest::__private::search::steering;
 use synctest_options::{Options, parse, read_variable, variable};
 
 /// The flags as text. Each becomes its `SYNCTEST_` variable, which every later process inherits.
@@ -94,7 +95,8 @@ impl Flags {
             // SAFETY: the process has one thread.
             unsafe { env::set_var(variable(name), text) };
         }
-        let mut options = Options::from_env().map_err(Error::msg)?;
+        let mut options =
+            Options::from_env().and_then(|all| steering::check(all, None)).map_err(Error::msg)?;
         if let Some(trace) = &mut options.trace {
             // Cargo runs each test in its package's folder.
             *trace = std::path::absolute(&trace)?;

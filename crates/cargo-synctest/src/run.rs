@@ -78,6 +78,7 @@ pub fn main() -> Result<ExitCode> {
     let outcome = run(&settings, &name, kind, command)?;
 
     let fault = outcome.fault();
+    screen::err(outcome.preface());
     match settings.options.schedules {
         Some(count) if outcome.succeeded() => {
             screen::say(format_args!("all {count} schedules passed"))

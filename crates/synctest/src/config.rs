@@ -9,6 +9,8 @@ pub use synctest_options::{Children, Clock, Latency};
 pub struct Config {
     /// Fixes the schedule and the order of ties. Zero is first-come order.
     pub seed: u64,
+    /// What a search adds to a seed other than 0.
+    pub steering: crate::model::Steering,
     /// Mixed with the seed to make the bubble's entropy. `None` leaves entropy real, so the run
     /// cannot replay.
     pub entropy: Option<u64>,

@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 use synctest::__private::files::SharedFile;
 use synctest::__private::launch::{Capture, Process, Run};
 use synctest::__private::protocol::Work;
+use synctest::__private::search::Trial;
 use timeout::Timeout;
 
 /// How often a running program's output and notices are passed on.
@@ -71,9 +72,11 @@ pub enum Streams<'a> {
 
 /// One run among those of a [`Program`].
 #[derive(Clone, Copy)]
-struct Attempt {
+struct Attempt<'a> {
     seed: Option<u64>,
     traced: bool,
+    /// What a search asks of it.
+    trial: Option<&'a Trial>,
 }
 
 impl Program<'_> {
@@ -81,20 +84,21 @@ impl Program<'_> {
     pub fn run(&self, streams: Streams<'_>) -> Result<Outcome> {
         match self.settings.options.schedules {
             Some(count) => self.search(count, None, |outcome| outcome.succeeded().into()),
-            None => {
-                self.attempt(Attempt { seed: self.settings.options.seed, traced: true }, streams)
-            }
+            None => self.attempt(
+                Attempt { seed: self.settings.options.seed, traced: true, trial: None },
+                streams,
+            ),
         }
     }
 
-    fn attempt(&self, attempt: Attempt, mut streams: Streams<'_>) -> Result<Outcome> {
+    fn attempt(&self, attempt: Attempt<'_>, mut streams: Streams<'_>) -> Result<Outcome> {
         let began = Instant::now();
         let mut notices = SharedFile::new()?;
         let mut words = self.wrapper.iter().chain(&self.command);
         let mut command = Command::new(words.next().context("no program to run")?);
         let work = Work::Program(self.orders(command.args(words), attempt, &notices)?);
-        if self.is_search() {
-            command.stdin(repeatable_input());
+        if let Some(trial) = attempt.trial {
+            command.stdin(repeatable_input()).envs(trial.variables());
         }
         let capture = match streams {
             Streams::Inherited(_) => Capture::Neither,
@@ -110,7 +114,7 @@ impl Program<'_> {
             held.forward_to(pid);
         }
 
-        let stopped = self.watch(pid, || {
+        let stopped = self.watch(pid, attempt.trial.and_then(|trial| trial.limit), || {
             screen::err(notices.read_new()?);
             match &mut streams {
                 Streams::Merged(sink) | Streams::Split(sink) => sink(&process.output.read_new()?),
@@ -120,13 +124,14 @@ impl Program<'_> {
         signals::pause_if_interrupted();
         let Run { exit, status, output } = process.wait()?;
         let (real, seed) = (began.elapsed(), attempt.seed);
-        Ok(Outcome { exit, real, seed, stopped, status, output, finding: None })
+        Ok(Outcome { exit, real, seed, stopped, status, output, finding: None, switches: None })
     }
 
     /// Calls `relay` until the child `pid` has ended, and once after. Returns why it had to be stopped.
     fn watch(
         &self,
         pid: Pid,
+        limit: Option<Duration>,
         mut relay: impl FnMut() -> std::io::Result<()>,
     ) -> Result<Option<String>> {
         let (running, ended) = mpsc::channel::<()>();
@@ -136,11 +141,15 @@ impl Program<'_> {
             drop(running);
         })?;
         let mut timeout = Timeout::new(self.settings, self.kind == Kind::Test || self.is_search());
-        let mut stopped = None;
+        let (mut stopped, began) = (None, Instant::now());
         while ended.recv_timeout(POLL_PERIOD) == Err(RecvTimeoutError::Timeout) {
             relay()?;
             if stopped.is_none() {
-                stopped = timeout.check(|| tree::cpu_time(pid)).inspect(|_| tree::kill_family(pid));
+                let is_late = limit.is_some_and(|limit| began.elapsed() > limit);
+                stopped = is_late
+                    .then(String::new)
+                    .or_else(|| timeout.check(|| tree::cpu_time(pid)))
+                    .inspect(|_| tree::kill_family(pid));
             }
         }
         relay()?;

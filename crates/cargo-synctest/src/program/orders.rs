@@ -15,7 +15,7 @@ impl Program<'_> {
     pub(super) fn orders(
         &self,
         command: &mut Command,
-        attempt: Attempt,
+        attempt: Attempt<'_>,
         notices: &SharedFile,
     ) -> Result<protocol::Program> {
         let clock = if self.kind == Kind::Host { "real" } else { "ticking" };

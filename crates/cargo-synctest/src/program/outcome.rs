@@ -18,8 +18,10 @@ pub struct Outcome {
     pub status: Status,
     /// The output that was captured and not passed on.
     pub output: Vec<u8>,
-    /// What a search has to say about this seed.
+    /// What a search has to say about this seed. It goes before the output.
     pub finding: Option<String>,
+    /// The switches that it has shrunk the schedule to.
+    pub switches: Option<String>,
 }
 
 impl Outcome {
@@ -52,14 +54,21 @@ impl Outcome {
         self.fault().map(|(text, _)| text).or(inner)
     }
 
+    /// The start of a failed search's output.
+    pub fn preface(&self) -> String {
+        self.finding.as_ref().map(|finding| format!("{finding}\n\n")).unwrap_or_default()
+    }
+
     /// The end of a failed run's output. `words` is the command that repeats it.
     pub fn report(&self, words: &[String]) -> String {
         let explanation = self.fault().map_or(self.status.last_words.clone(), |(text, _)| text);
         let repeatable = !words.is_empty() && !matches!(self.status.stage, Stage::Refused(_));
         let drawn = Drawn { seed: self.seed, entropy: self.status.entropy };
         let command = repeat::line(drawn, words).filter(|_| repeatable);
-        let command = command.map(|command| Repeat(&command).to_string());
-        let paragraphs = [Some(explanation), self.finding.clone(), command];
+        let command = command.map(|command| {
+            Repeat(&repeat::with_switches(self.switches.as_deref(), command)).to_string()
+        });
+        let paragraphs = [Some(explanation), command];
         let paragraphs = paragraphs.into_iter().flatten().filter(|text| !text.is_empty());
         paragraphs.collect::<Vec<_>>().join("\n\n") + "\n"
     }

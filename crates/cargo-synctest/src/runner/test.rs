@@ -25,7 +25,7 @@ impl Runner<'_> {
             screen::out(transcript.take_output())
         };
         let outcome = match self.settings.options.schedules {
-            Some(count) => program.search(count, arguments.test_threads, |run| judge(name, run))?,
+            Some(count) => program.search(count, Some(arguments), |run| judge(name, run))?,
             None if arguments.captures() => program.run(Streams::Captured)?,
             None if streams_are_one() => program.run(Streams::Merged(&mut stream))?,
             None => program.run(Streams::Split(&mut stream))?,
@@ -34,6 +34,7 @@ impl Runner<'_> {
         transcript.push(&outcome.output);
         let mode = transcript.mode().unwrap_or_default().to_owned();
         let (mut output, verdict) = transcript.finish();
+        output.splice(..0, outcome.preface().into_bytes());
         if !arguments.captures() {
             screen::out(std::mem::take(&mut output))?;
         }

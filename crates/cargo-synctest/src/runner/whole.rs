@@ -33,6 +33,7 @@ impl Runner<'_> {
         }
 
         let outcome = program.run(Streams::Inherited(None))?;
+        screen::err(outcome.preface());
         screen::out(&outcome.output)?;
         if !outcome.succeeded() {
             screen::err(format!("\n{}", outcome.report(&repeat)));

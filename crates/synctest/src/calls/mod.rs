@@ -17,6 +17,7 @@ pub mod pthread;
 mod reply;
 mod semaphore_sets;
 pub mod signals;
+mod switches;
 mod thread_state;
 pub mod timers;
 mod waiting;
@@ -59,5 +60,10 @@ pub fn serve(
 #[inline]
 pub unsafe fn call(number: i64, args: &Args, is_cancellation_point: bool) -> Reply {
     // SAFETY: the caller's promise.
-    serve(is_cancellation_point, |handle| unsafe { dispatch(handle, number, args) })
+    serve(is_cancellation_point, |handle| unsafe {
+        match handle.model().is_seeded() {
+            true => switches::dispatch(handle, number, args),
+            false => dispatch(handle, number, args),
+        }
+    })
 }

@@ -93,6 +93,9 @@ impl Plan {
             fail::test("synctest: the bubble could not run, as the panic above says")
         };
         ambient::count(|| totals_of(&outcome));
+        if self.config.seed != 0 {
+            rerun::count(totals_of(&outcome));
+        }
         match outcome {
             Ok((Ok(value), ending)) => {
                 self.save_or_fail(ending.timeline.as_ref());

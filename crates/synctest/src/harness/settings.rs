@@ -1,7 +1,9 @@
 //! From the options in the source and the environment to the engine's [`Config`].
 
+use super::search::steering;
 use super::{ambient, files};
 use crate::config::Config;
+use crate::model::Steering;
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
@@ -25,7 +27,7 @@ thread_local! {
 #[inline]
 pub fn resolve(source: &Options) -> Result<Options, String> {
     static OVERRIDES: OnceLock<Result<Options, String>> = OnceLock::new();
-    match OVERRIDES.get_or_init(Options::from_env) {
+    match OVERRIDES.get_or_init(|| steering::check(Options::from_env()?, Some(1))) {
         Ok(overrides) => Ok(overrides.or(source)),
         Err(message) => Err(message.clone()),
     }
@@ -73,6 +75,10 @@ fn first_entropy() -> Result<u64, String> {
 pub fn config(options: &Options, name: &str, fresh: u64) -> Config {
     Config {
         seed: options.seed.unwrap_or(0),
+        steering: match options.seed {
+            Some(seed @ 1..) => steering::next(seed, name),
+            _ => Steering::NONE,
+        },
         entropy: Some(stable_hash(name) ^ fresh),
         start: match options.start {
             None => SystemTime::UNIX_EPOCH + DEFAULT_START,

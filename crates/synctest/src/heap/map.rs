@@ -46,6 +46,21 @@ impl<V: Copy> Map<V> {
         self.len += 1;
     }
 
+    /// The value for `key`, which is `first` if there was none.
+    pub fn entry(&mut self, key: u64, first: V) -> &mut V {
+        if self.len != 0 {
+            let (bucket, mut index) = (self.bucket(key), 0);
+            while index < self.buckets[bucket].len() {
+                if self.buckets[bucket][index].0 == key {
+                    return &mut self.buckets[bucket][index].1;
+                }
+                index += 1;
+            }
+        }
+        self.insert(key, first);
+        self.entry(key, first)
+    }
+
     fn place(&mut self, entry: (u64, V)) {
         let bucket = self.bucket(entry.0);
         self.buckets[bucket].push(entry);

@@ -1,11 +1,11 @@
 //! A bubble's threads, and which of them runs next.
 
 use super::busy::Allowance;
-use super::chooser::{Act, Policy};
 use super::fairness::{Fairness, Repeats};
 use super::log::Log;
 use super::queues::{Key, Queues};
 use super::run_queue::RunQueue;
+use super::switching::{Switching, Taken};
 use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
 use super::timers::Timers;
 use super::tree::Elsewhere;
@@ -73,6 +73,12 @@ pub struct Model {
     /// Why the seed may not repeat this run.
     pub unrepeatable: Option<Hold>,
     pub elsewhere: Elsewhere,
+    /// Whether the seed has had a choice to make, other than between the root and one other thread.
+    pub has_chosen: bool,
+    /// Whether it has had that one. Under a command the root may be libtest's, and not the test's.
+    pub has_chosen_root: bool,
+    /// The switch that the last pick made, until the engine has noted it.
+    pub taken: Option<Taken>,
     /// Whether the run is meant to replay. One with real entropy cannot.
     pub(super) must_replay: bool,
 
@@ -84,6 +90,8 @@ pub struct Model {
     pub(super) queues: Queues,
     pub(super) choices: List<super::futexes::Choice>,
     pub(super) runnable: RunQueue,
+    /// `None` under seed 0, which makes no choices.
+    pub(super) switching: Option<Switching>,
     pub(super) allowance: Allowance,
     pub(super) rechecks: List<Id>,
     /// Whether any thread has done more than look since the last recheck.
@@ -116,7 +124,7 @@ impl Model {
         self.choices.clear();
         self.due_alarms.clear();
         self.rechecks.clear();
-        self.runnable.restart(Policy::of(config.seed));
+        self.restart_switching(config);
         self.log.restart(config.trace);
         (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
         (self.jumps, self.skipped, self.next_number, self.paused_loops) = (0, 0, 0, 0);
@@ -146,6 +154,7 @@ impl Model {
         self.next_number = self.next_number.wrapping_add(1);
         self.queues.admit(id);
         self.runnable.admit(id);
+        self.admit_to_switching(id);
         id
     }
 
@@ -214,41 +223,14 @@ impl Model {
     /// Takes the next thread to run. There must be one.
     #[inline(always)]
     pub fn pick(&mut self) -> Id {
-        if self.runnable.is_seeded() { self.pick_and_record() } else { self.runnable.pop() }
-    }
-
-    /// A timeline has each choice that was for another thread than the current one. That is enough
-    /// to make the same choices again.
-    fn pick_and_record(&mut self) -> Id {
-        let choice = self.runnable.choices;
-        let id = self.runnable.pop_chosen(self.current);
-        if self.log.is_tracing() && self.runnable.choices != choice && id != self.current {
-            let (thread, kind) = (self.threads[id].number, EventKind::Chosen(choice));
-            self.log.record(self.time.now, thread, kind);
-        }
-        id
+        if matches!(self.switching, None) { self.runnable.pop() } else { self.pick_seeded() }
     }
 
     /// Puts the current thread behind the others that can run.
     pub fn step_aside(&mut self) {
         self.stirred = true;
-        self.runnable.note(self.current, Act::SteppedAside);
+        self.note_step_aside();
         self.runnable.push(self.current);
-    }
-
-    #[inline(always)]
-    pub fn is_seeded(&self) -> bool {
-        self.runnable.is_seeded() && !self.holds_switches
-    }
-
-    /// Whether there is another thread for the seed to choose. If so, the current one is queued.
-    pub fn offers_switch(&mut self) -> bool {
-        let offered = self.has_runnable();
-        if offered {
-            self.runnable.note(self.current, Act::Called);
-            self.runnable.push(self.current);
-        }
-        offered
     }
 
     /// Sets or clears a timer that belongs to no thread.

@@ -1,6 +1,5 @@
 //! Properties of the model, on random programs with a fixed seed.
 
-use super::chooser::{Chooser, Policy};
 use super::timers::Timers;
 use super::*;
 use crate::config::{Clock, Config};
@@ -8,7 +7,6 @@ use crate::event::{EventKind, Hold, Wait, Waker};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use std::collections::HashMap;
 
 fn settings() -> ProptestConfig {
     ProptestConfig {
@@ -22,6 +20,7 @@ fn model(seed: u64, clock: Clock) -> Model {
     let mut model = Model::default();
     let config = Config {
         seed,
+        steering: Steering::NONE,
         entropy: None,
         start: std::time::UNIX_EPOCH,
         clock,
@@ -204,21 +203,6 @@ fn deadlines(shadows: &[Shadow]) -> impl Iterator<Item = u64> {
         .filter_map(|shadow| Some(shadow.block?.deadline.at))
 }
 
-/// Makes the choices that a timeline has, and otherwise lets the current thread go on.
-#[derive(Default)]
-struct Script {
-    switches: HashMap<u64, Id>,
-    choices: u64,
-}
-
-impl Chooser for Script {
-    fn choose(&mut self, current: Id, runnable: &[Id]) -> usize {
-        self.choices += 1;
-        let wanted = self.switches.get(&(self.choices - 1)).unwrap_or(&current);
-        runnable.iter().position(|thread| thread == wanted).unwrap()
-    }
-}
-
 proptest! {
     #![proptest_config(settings())]
 
@@ -230,20 +214,6 @@ proptest! {
     #[test]
     fn a_seed_fixes_the_schedule(program in programs(), seed: u64) {
         prop_assert_eq!(check(&program, seed), check(&program, seed));
-    }
-
-    #[test]
-    fn the_recorded_choices_give_the_same_schedule(program in programs(), seed in 1..u64::MAX) {
-        let mut seeded = model(seed, Clock::Exact);
-        let order = check_on(&mut seeded, &program);
-        let switches = seeded.log.events().filter_map(|event| match event.kind {
-            EventKind::Chosen(choice) => Some((choice, event.thread)),
-            _ => None,
-        });
-        let mut replayed = model(0, Clock::Exact);
-        let script = Script { switches: switches.collect(), ..Script::default() };
-        replayed.runnable.restart(Some(Policy::Other(Box::new(script))));
-        prop_assert_eq!(check_on(&mut replayed, &program), order);
     }
 
     #[test]

@@ -103,6 +103,10 @@ pub struct Summary {
     pub unrepeatable: Option<Hold>,
     /// The first hold that `outside_patience` ended.
     pub out_of_patience: Option<Hold>,
+    /// Whether the seed had a choice to make, other than that of `has_chosen_main`.
+    pub has_chosen: bool,
+    /// Whether a command's bubble had one between the main thread and one other.
+    pub has_chosen_main: bool,
 }
 
 /// What a bubble says, once, when its clock jumps while it has a connection to the outside.

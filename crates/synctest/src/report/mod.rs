@@ -11,6 +11,8 @@ mod notice;
 mod samples;
 mod stack;
 mod tasks;
+#[cfg(supported)]
+pub mod switches;
 #[cfg(test)]
 mod tests;
 mod threads;

@@ -57,7 +57,7 @@ pub fn group(failure: &Failure, filter: impl Fn(&ThreadReport) -> bool) -> Vec<G
 }
 
 /// The user's line, or the next best thing.
-fn place(stack: &Stack<'_>) -> Option<String> {
+pub fn place(stack: &Stack<'_>) -> Option<String> {
     let Some(frame) = stack.user_frame().map(|index| stack.frames[index]) else {
         return stack.entry_package().map(|package| format!("in {}", Plain(package)));
     };

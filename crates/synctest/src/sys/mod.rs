@@ -21,6 +21,8 @@ pub mod processes;
 pub mod pthread;
 pub mod python;
 pub mod real_alarm;
+#[cfg(target_arch = "x86_64")]
+pub mod rewinding;
 pub mod ring;
 #[cfg(sanitizer)]
 pub mod sanitizer;

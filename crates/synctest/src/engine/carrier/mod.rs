@@ -4,6 +4,8 @@
 //! and never freed, so a pointer to one is always valid.
 
 mod caught;
+#[cfg(target_arch = "x86_64")]
+mod lasting;
 mod pokes;
 mod probing;
 pub mod stall;
@@ -81,6 +83,9 @@ pub struct Carrier {
 unsafe impl Sync for Carrier {}
 
 impl Carrier {
+    /// Where patched code finds the engine.
+    pub(super) const ENGINE_OFFSET: usize = std::mem::offset_of!(Self, engine);
+
     pub(super) fn all() -> impl Iterator<Item = &'static Self> {
         // SAFETY: every link is null or a carrier, and carriers are never freed.
         let follow = |link: &AtomicPtr<Self>| unsafe { link.load(SeqCst).as_ref() };

@@ -34,8 +34,8 @@ const AWAKE: u32 = 1;
 const ASLEEP: u32 = 2;
 const ENDING: u32 = 3;
 
-static STATE: AtomicU32 = AtomicU32::new(ABSENT);
-static PTHREAD: AtomicU64 = AtomicU64::new(0);
+pub(super) static STATE: AtomicU32 = AtomicU32::new(ABSENT);
+pub(super) static PTHREAD: AtomicU64 = AtomicU64::new(0);
 static THREAD_ID: AtomicU32 = AtomicU32::new(0);
 
 /// Its kernel thread, once that has started.

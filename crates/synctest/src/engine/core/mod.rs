@@ -4,6 +4,7 @@ pub mod baton;
 mod failure;
 mod handle;
 mod others;
+mod journal;
 mod parts;
 pub mod real_time;
 mod review;

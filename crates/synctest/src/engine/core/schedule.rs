@@ -17,9 +17,11 @@ impl Handle {
                     return;
                 }
             }
-            let model = &mut self.model;
-            let next = model.pick();
-            if next == model.current {
+            let next = self.model.pick();
+            if matches!(self.model.taken, Some(_)) {
+                super::journal::note_switch(self);
+            }
+            if next == self.model.current {
                 return;
             }
             self.switch(next);

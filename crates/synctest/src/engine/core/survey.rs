@@ -134,6 +134,9 @@ fn describe(handle: &mut Handle, id: Id, has_stack: bool) -> ThreadReport {
 
 /// Only a thread itself can walk its stack, so it is run for just that.
 fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
+    if handle.config.steering.is_unseen() {
+        return None;
+    }
     if id == handle.model.current {
         return Some(Backtrace::force_capture());
     }
@@ -190,5 +193,7 @@ pub fn summary(engine: &Engine) -> Summary {
         held: engine.account.held(),
         unrepeatable: engine.model.unrepeatable,
         out_of_patience: engine.world.outside.overruled(),
+        has_chosen: engine.model.has_chosen || (engine.model.has_chosen_root && !engine.is_ambient),
+        has_chosen_main: engine.model.has_chosen_root && engine.is_ambient,
     }
 }

@@ -8,9 +8,12 @@ pub mod gate;
 mod nested;
 mod notifier;
 mod ownership;
+pub mod points;
 pub mod process;
 pub mod rescue;
 pub mod retune;
+#[cfg(target_arch = "x86_64")]
+pub mod rewinding;
 mod spawn;
 
 pub use notifier::start_notifier;

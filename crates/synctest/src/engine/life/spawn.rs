@@ -9,6 +9,7 @@ use crate::sys::lender::Lender;
 
 /// Adds a runnable thread, or gives the error number of `pthread_create`.
 pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Result<Id, i32> {
+    super::points::before_thread(handle);
     let lender = match handle.threads.take_spare_lender(attributes.fit()) {
         Some(lender) => lender,
         None => Lender::start(attributes, |create| call_out(handle, create))?,

@@ -2,7 +2,7 @@
 
 use crate::engine::core::{Engine, Handle, baton, real_time};
 use crate::event::{Hold, Wait, Waker};
-use crate::model::{Block, Deadline, Key, NEVER, Recheck, Surroundings, WORD};
+use crate::model::{Block, Deadline, Key, NEVER, Point, Recheck, Surroundings, WORD};
 use crate::sys::kernel;
 
 impl Handle {
@@ -57,7 +57,7 @@ impl Handle {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn offer_switch(&mut self) {
         if self.model.is_seeded() {
-            let_seed_choose(self);
+            self.offer_switch_at(Point::CALL);
         }
     }
 
@@ -68,8 +68,13 @@ impl Handle {
         if model.must_give_way(word_around) {
             self.step_aside();
         } else if model.is_seeded() {
-            let_seed_choose(self);
+            self.offer_switch_at(Point::WAKE);
         }
+    }
+
+    /// [`Self::offer_switch`] for a bubble that is known to be seeded.
+    pub fn offer_switch_at(&mut self, point: Point) {
+        let_seed_choose(self, point);
     }
 }
 
@@ -88,9 +93,9 @@ fn must_leave(engine: &mut Engine, wait: Wait) -> bool {
 }
 
 #[inline(never)]
-fn let_seed_choose(handle: &mut Handle) {
+fn let_seed_choose(handle: &mut Handle, point: Point) {
     let engine = &mut **handle;
-    if !engine.may_switch() {
+    if !engine.may_switch() || super::points::is_in_loader(engine) {
         return;
     }
     if engine.world.descriptors.may_wake_a_waiter() {
@@ -100,7 +105,7 @@ fn let_seed_choose(handle: &mut Handle) {
         }
         engine.world.collect(&mut engine.model);
     }
-    if engine.model.offers_switch() {
+    if engine.model.pauses_at(point) {
         handle.schedule();
     }
     if matches!(handle.world.tree, Some(_)) {

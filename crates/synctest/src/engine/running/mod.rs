@@ -6,6 +6,7 @@ mod away;
 mod blocking;
 mod futexes;
 mod outside_io;
+pub(super) mod points;
 mod spin;
 mod stretch;
 mod turns;

@@ -47,6 +47,8 @@ pub struct Signals {
     common_mask: u64,
     /// Where to start looking for a thread that blocks nothing: the last one found.
     cursor: Id,
+    /// By [`Id`]: the alternate stack that a new thread starts with, so that std maps none.
+    pub first_stacks: List<stack_t>,
 }
 
 impl Signals {
@@ -59,6 +61,7 @@ impl Signals {
             lent: List::new(),
             common_mask: 0,
             cursor: ROOT,
+            first_stacks: List::new(),
         }
     }
 
@@ -94,7 +97,14 @@ impl Part<'_, Signals> {
     /// Gives a new thread the current one's mask.
     pub fn inherit(&mut self, child: Id) {
         let (state, threads) = (ThreadSignals::with(self.mask()), &mut self.state.threads);
-        if threads.len() == child { threads.push(state) } else { threads[child] = state }
+        if threads.len() == child {
+            threads.push(state)
+        } else {
+            threads[child] = state
+        }
+        if child < self.state.first_stacks.len() {
+            threads[child].alternate_stack = self.state.first_stacks[child];
+        }
     }
 
     /// Gives a new thread a mask of its own.

@@ -30,6 +30,12 @@ impl Threads {
         None
     }
 
+    /// Adds a lender that no thread has used yet.
+    #[cfg(target_arch = "x86_64")]
+    pub(in crate::engine) fn add_spare_lender(&mut self, fit: Fit, lender: Lender) {
+        self.spare.push((fit, lender));
+    }
+
     /// Ends the spare lenders, and waits until they are gone.
     pub fn release_spare_lenders(&mut self) {
         let mut exiting = crate::heap::List::new();
