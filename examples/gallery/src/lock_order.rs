@@ -2,18 +2,17 @@
 
 use std::sync::Mutex;
 use std::thread;
-use std::time::SystemTime;
 
 struct Account {
     id: u32,
-    entries: Mutex<Vec<(SystemTime, i64)>>,
+    entries: Mutex<Vec<i64>>,
 }
 
 fn transfer_buggy(from: &Account, to: &Account, amount: i64) {
     let mut debits = from.entries.lock().unwrap();
-    debits.push((SystemTime::now(), -amount));
+    debits.push(-amount);
     let mut credits = to.entries.lock().unwrap();
-    credits.push((SystemTime::now(), amount));
+    credits.push(amount);
 }
 
 fn transfer_fixed(from: &Account, to: &Account, amount: i64) {
@@ -30,7 +29,7 @@ fn pay_each_other(transfer: fn(&Account, &Account, i64)) {
         scope.spawn(|| transfer(&ada, &bob, 30));
         scope.spawn(|| transfer(&bob, &ada, 10));
     });
-    let balance: i64 = bob.entries.lock().unwrap().iter().map(|(_, amount)| amount).sum();
+    let balance: i64 = bob.entries.lock().unwrap().iter().sum();
     assert_eq!(balance, 20);
 }
 
