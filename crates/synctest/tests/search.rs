@@ -171,13 +171,13 @@ fn a_search_that_cannot_run_is_never_silent() {
 fn a_slow_low_seed_beats_a_quick_high_one() {
     let (found_high, high_is_found) = std::sync::mpsc::channel();
     let high_is_found = Mutex::new(high_is_found);
-    let job = |seed| {
+    let job = |seed, _| {
         match seed {
             u64::MAX => high_is_found.lock().unwrap().recv().unwrap(),
             5 => found_high.send(()).unwrap(),
-            _ => return Ok(None),
+            _ => return Ok((1, None)),
         }
-        Ok(Some(seed))
+        Ok((0, Some(seed)))
     };
     let search = Search { first: u64::MAX - 3, count: u64::MAX, jobs: 2 };
     assert_eq!(search.lowest_failing(|| Ok(job), |_| ()).unwrap(), Some((u64::MAX, u64::MAX)));

@@ -1,5 +1,6 @@
 //! The shell command that repeats a run.
 
+use super::search::steering::SWITCHES;
 use super::{libtest, settings};
 use std::path::Path;
 use std::{env, fs};
@@ -44,8 +45,17 @@ pub fn line(drawn: Drawn, words: &[String]) -> Option<String> {
             line += &format!("{variable}={} ", shlex::try_quote(&value).ok()?);
         }
     }
+    if let Some(switches) = env::var(SWITCHES).ok().filter(|value| !value.is_empty()) {
+        line = with_switches(Some(&switches), line);
+    }
     line.extend(drawn.entropy.map(|entropy| format!("{}={entropy:#x} ", settings::ENTROPY)));
     Some(line + &shlex::try_join(words.iter().map(String::as_str)).ok()?)
+}
+
+/// `command`, for a run that makes these switches in place of its seed's.
+pub fn with_switches(switches: Option<&str>, command: String) -> String {
+    // They have been parsed or printed as numbers, which need no quotes.
+    switches.map(|switches| format!("{SWITCHES}={switches} ")).unwrap_or_default() + &command
 }
 
 /// `cargo SUBCOMMAND ... --`, with the arguments that select `program`, if cargo started it.

@@ -4,14 +4,15 @@
 //! runs again for each seed, just as the command that replays the seed will run it.
 
 use super::launch::{self, Capture, Process, Run};
-use super::protocol::{Stage, Work};
+use super::protocol::{Stage, Status, Totals, Work};
 use super::repeat::{self, Drawn};
-use super::search::Search;
+use super::search::{Conclusion, Judgement, Search, Trial, Trials};
 use super::{fail, files, libtest};
 use crate::report::Repeat;
 use std::cell::RefCell;
 use std::process::Stdio;
-use std::sync::Once;
+use std::sync::{LazyLock, Mutex, Once, PoisonError};
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 use synctest_options::{Options, variable};
 
@@ -29,8 +30,8 @@ pub fn search(first: u64, count: u64, source: &Options) {
     let test = libtest::test_name(&caller);
     let is_runnable = test.is_some() || caller.name() == Some("main");
     match if is_runnable { conclude(first, count, test) } else { Ok(None) } {
-        Ok(Some((seed, run, Some(finding)))) => report(test, seed, &run, finding),
-        Ok(Some(_)) => {}
+        Ok(Some(found)) if found.finding.is_some() => report(test, found),
+        Ok(Some(passed)) => Search::give_notice(test.unwrap_or("main"), &passed),
         Ok(None) => refuse(source),
         Err(error) => fail::test(&format!("synctest: cannot search: {error}")),
     }
@@ -38,40 +39,70 @@ pub fn search(first: u64, count: u64, source: &Options) {
 }
 
 /// The search's conclusion, unless running `test` again leads to no bubble.
-fn conclude(
-    first: u64,
-    count: u64,
-    test: Option<&str>,
-) -> io::Result<Option<(u64, Run, Option<String>)>> {
-    let search = Search::new(first, count).map_err(io::Error::other)?;
-    let (run, fails) = (|seed| run(test, seed), |run: &Run| !run.exit.success());
-    let first = run(first)?;
-    if !fails(&first) && first.status.stage == Stage::Unstarted {
+fn conclude(first: u64, count: u64, test: Option<&str>) -> io::Result<Option<Conclusion<Run>>> {
+    let (search, again) = (Search::new(first, count).map_err(io::Error::other)?, Again(test));
+    let first = search.run_first(&again)?;
+    if first.exit.success() && first.status.stage == Stage::Unstarted {
         return Ok(None);
     }
-    let progress = search.progress_lines(test.unwrap_or("main"));
-    search.conclude(first, run, || Ok(run), fails, progress).map(Some)
+    search.conclude_after(first, &again, search.progress_lines(test.unwrap_or("main"))).map(Some)
 }
 
-/// Runs `test`, or else the whole program.
-fn run(test: Option<&str>, seed: u64) -> io::Result<Run> {
-    let mut command = launch::this_program();
-    match test {
-        Some(name) => command.args(libtest::select(name)),
-        None => command.args(env::args_os().skip(1)),
-    };
-    command.env(variable("seed"), seed.to_string()).env(variable("schedules"), "1");
-    Process::launch(command.stdin(Stdio::null()), Work::Rerun, Capture::Both)?.wait()
+/// Runs the test with this name, or else the whole program.
+struct Again<'a>(Option<&'a str>);
+
+impl Trials for Again<'_> {
+    type Run = Run;
+
+    fn run(&self, trial: &Trial) -> io::Result<Run> {
+        let mut command = launch::this_program();
+        match self.0 {
+            Some(name) => command.args(libtest::select(name)),
+            None => command.args(env::args_os().skip(1)),
+        };
+        command.env(variable("schedules"), "1");
+        command.envs(trial.variables()).stdin(Stdio::null());
+        let mut process = Process::launch(&mut command, Work::Rerun, Capture::Both)?;
+        if let Some(limit) = trial.limit {
+            let (began, mut pause) = (Instant::now(), Duration::from_micros(500));
+            while process.child.try_wait()?.is_none() && began.elapsed() < limit {
+                thread::sleep(pause);
+                pause += pause / 8;
+            }
+            process.child.kill()?;
+        }
+        process.wait()
+    }
+
+    fn judge(&self, run: &Run) -> Judgement {
+        Judgement::of(run.exit.success(), run.exit, &run.status, &run.output)
+    }
+}
+
+/// Tells the search that this process runs one seed for, if there is one, about a bubble that has ended.
+#[cold]
+pub fn count(totals: Totals) {
+    static SUM: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
+    if let Some(file) = &*launch::RERUN_STATUS {
+        let mut sum = SUM.lock().unwrap_or_else(PoisonError::into_inner);
+        *sum = std::mem::take(&mut *sum).plus(totals);
+        // The search can do without it.
+        let _ = Status { totals: sum.clone(), ..Status::at(Stage::Started) }.send(file);
+    }
 }
 
 #[track_caller]
-fn report(test: Option<&str>, seed: u64, run: &Run, finding: String) -> ! {
+fn report(
+    test: Option<&str>,
+    Conclusion { seed, run, finding, switches, .. }: Conclusion<Run>,
+) -> ! {
     let output = String::from_utf8_lossy(&run.output);
     let output = format!("{}The process ended with {}.", output.trim_start(), run.exit);
-    let mut report = finding + " It printed:\n";
+    let mut report = finding.unwrap_or_default() + "\n\nIt printed:\n";
     // Marked, so that its own `test result:` line is not taken for this program's.
     report.extend(output.lines().map(|line| format!("\n  | {line}")));
     let command = repeat::command(test, Drawn { seed: Some(seed), entropy: None });
+    let command = command.map(|command| repeat::with_switches(switches.as_deref(), command));
     report.extend(command.map(|command| format!("\n\n{}", Repeat(&command))));
     // A whole program that failed by itself may be a doctest that should panic.
     assert!(test.is_some() || run.status.inner_failure.is_some(), "{report}");

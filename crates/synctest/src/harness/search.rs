@@ -1,9 +1,16 @@
-//! Finds the lowest failing seed of a range, on all cores.
+//! Finds the lowest failing seed of a range, on all cores, and the few switches that it needs.
+
+mod finding;
+mod shrinking;
+pub mod steering;
+mod trials;
+
+pub use trials::{Batch, Job, Judgement, Trial, Trials};
 
 use super::files;
 use crate::report::Plain;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, panic, thread};
@@ -17,6 +24,27 @@ const QUIET: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs
 
 /// The most jobs that `SYNCTEST_JOBS` may ask for.
 const MOST_JOBS: u64 = 1024;
+
+/// A job takes more seeds at a time until they last this long.
+const BATCH_TIME: Duration = Duration::from_millis(5);
+
+const NO_CHOICE: &str = "had no choice to make, because only one thread could run at a time. Its \
+    schedules differed in nothing but their entropy. A plain #[tokio::test] has one thread: use \
+    #[tokio::test(flavor = \"multi_thread\")], or vary the network's timing with latency = \"0ms..80ms\".";
+
+/// What a search has come to.
+pub struct Conclusion<Run> {
+    /// The lowest seed that failed, or else the first.
+    pub seed: u64,
+    /// The run to show for it.
+    pub run: Run,
+    /// What was found, if a seed failed. It goes before the run's output.
+    pub finding: Option<String>,
+    /// The value of `SYNCTEST_SWITCHES` that repeats the run, if the schedule was shrunk.
+    pub switches: Option<String>,
+    /// Why a search that passed is weaker evidence than it seems. It completes "the search ...".
+    pub notice: Option<String>,
+}
 
 /// A range of seeds to try. It wraps around after the largest seed.
 #[derive(Clone, Copy, Debug)]
@@ -41,59 +69,101 @@ impl Search {
         Ok(Self { first, count, jobs })
     }
 
-    /// The run that counts, given the `first` seed's: the lowest that `fails`, or else that one. A
-    /// failing seed is replayed `alone`, and comes with a line that says what was found.
-    pub fn conclude<R: Send, Job: FnMut(u64) -> io::Result<R>>(
+    /// Runs every seed up to the lowest that fails, and then replays and shrinks that one.
+    pub fn conclude<T: Trials>(
         &self,
-        first: R,
-        alone: impl Fn(u64) -> io::Result<R>,
-        start_job: impl Fn() -> io::Result<Job> + Sync,
-        fails: impl Fn(&R) -> bool + Sync,
+        trials: &T,
+        progress: impl FnMut(u64),
+    ) -> io::Result<Conclusion<T::Run>> {
+        self.conclude_after(self.run_first(trials)?, trials, progress)
+    }
+
+    /// Runs the first seed, which is the one that is shown if none fails.
+    pub fn run_first<T: Trials>(&self, trials: &T) -> io::Result<T::Run> {
+        trials.run(&Trial { seed: self.first, is_shown: true, ..Trial::default() })
+    }
+
+    /// [`Self::conclude`], given what came of [`Self::run_first`].
+    pub fn conclude_after<T: Trials>(
+        &self,
+        first: T::Run,
+        trials: &T,
         mut progress: impl FnMut(u64),
-    ) -> io::Result<(u64, R, Option<String>)> {
-        let (seed, failure) = if fails(&first) {
-            (self.first, first)
-        } else {
-            let rest = Self { first: self.first.wrapping_add(1), count: self.count - 1, ..*self };
-            let start_job = || {
-                let (mut job, fails) = (start_job()?, &fails);
-                Ok(move |seed| Ok(Some(job(seed)?).filter(fails)))
-            };
-            match rest.lowest_failing(start_job, |passed| progress(passed + 1))? {
-                Some(found) => found,
-                None => return Ok((self.first, first, None)),
-            }
+    ) -> io::Result<Conclusion<T::Run>> {
+        let Judgement { symptom: None, totals } = trials.judge(&first) else {
+            return finding::explain(self, trials, self.first, first);
         };
-        let replay = alone(seed)?;
-        let repeated = fails(&replay);
-        Ok((seed, if repeated { replay } else { failure }, Some(self.finding(seed, repeated))))
+        let has_chosen = AtomicBool::new(totals.has_chosen || self.count == 1);
+        let shortfall = std::sync::Mutex::new(totals.shortfall);
+        let start_job = || {
+            let (mut job, has_chosen, shortfall) = (trials.start_job()?, &has_chosen, &shortfall);
+            Ok(move |first, count| {
+                let batch = job.run_some(first, count)?;
+                has_chosen.fetch_or(batch.has_chosen, Relaxed);
+                let Some(run) = batch.last else { return Ok((batch.passed, None)) };
+                let Judgement { symptom, totals } = trials.judge(&run);
+                has_chosen.fetch_or(totals.has_chosen, Relaxed);
+                if let (Some(reason), Ok(mut shortfall)) = (totals.shortfall, shortfall.lock()) {
+                    *shortfall = Some(reason);
+                }
+                Ok(if symptom.is_some() {
+                    (batch.passed, Some(run))
+                } else {
+                    (batch.passed + 1, None)
+                })
+            })
+        };
+        let rest = Self { first: self.first.wrapping_add(1), count: self.count - 1, ..*self };
+        if let Some((seed, failure)) =
+            rest.lowest_failing(start_job, |passed| progress(passed + 1))?
+        {
+            return finding::explain(self, trials, seed, failure);
+        }
+        let shallower = |reason| {
+            format!(
+                "was shallower than usual, since it could not switch at every atomic: {reason}."
+            )
+        };
+        let notice = match has_chosen.into_inner() {
+            true => shortfall.into_inner().ok().flatten().map(shallower),
+            false => Some(NO_CHOICE.to_owned()),
+        };
+        Ok(Conclusion { seed: self.first, run: first, finding: None, switches: None, notice })
     }
 
     /// Returns the lowest seed that fails, with its failure. Every seed before it has passed.
     ///
-    /// Each job has a thread, which calls `start_job` once and then gives seeds to the function
-    /// that it returns. That function returns `None` for a pass. `progress` gets the number of
-    /// seeds before the first that has not passed, a few times a second, on the calling thread.
-    pub fn lowest_failing<F: Send, Job: FnMut(u64) -> io::Result<Option<F>>>(
+    /// Each job has a thread, which calls `start_job` once. The function that it returns gets a seed
+    /// and a count, and runs at least one of those seeds. It returns how many passed, and the failure
+    /// of the next if that was run. `progress` gets the number of seeds before the first that has not
+    /// passed, a few times a second, on the calling thread.
+    pub fn lowest_failing<F: Send, Run: FnMut(u64, u64) -> io::Result<(u64, Option<F>)>>(
         &self,
-        start_job: impl Fn() -> io::Result<Job> + Sync,
+        start_job: impl Fn() -> io::Result<Run> + Sync,
         mut progress: impl FnMut(u64),
     ) -> io::Result<Option<(u64, F)>> {
         let (next, end) = (AtomicU64::new(0), AtomicU64::new(self.count));
         // Where in the range each job is.
         let places: Vec<_> = (0..self.jobs.min(self.count)).map(|_| AtomicU64::new(0)).collect();
         let work = |place: &AtomicU64| {
-            let mut job = start_job()?;
+            let (mut run, mut size) = (start_job()?, 1);
             loop {
-                let index = next.fetch_add(1, Relaxed);
-                place.store(index, Relaxed);
-                if index >= end.load(Relaxed) {
-                    return Ok(None);
+                let (mut index, began) = (next.fetch_add(size, Relaxed), Instant::now());
+                let stop = index + size;
+                while index < stop {
+                    place.store(index, Relaxed);
+                    let count = stop.min(end.load(Relaxed)).saturating_sub(index);
+                    if count == 0 {
+                        return Ok(None);
+                    }
+                    let (passed, failure) = run(self.first.wrapping_add(index), count)?;
+                    index += passed;
+                    if let Some(failure) = failure {
+                        end.fetch_min(index, Relaxed);
+                        return Ok(Some((index, failure)));
+                    }
                 }
-                if let Some(failure) = job(self.first.wrapping_add(index))? {
-                    end.fetch_min(index, Relaxed);
-                    return Ok(Some((index, failure)));
-                }
+                size = if began.elapsed() < BATCH_TIME { size * 2 } else { size.div_ceil(2) };
             }
         };
         let found = thread::scope(|scope| {
@@ -138,17 +208,13 @@ impl Search {
         }
     }
 
-    /// What the search found, given whether `seed` failed again when it ran alone.
-    fn finding(&self, seed: u64, repeated: bool) -> String {
-        let (place, count) = (seed.wrapping_sub(self.first) + 1, self.count);
-        let found = format!("synctest: seed {seed} failed, as schedule {place} of {count}");
-        if repeated {
-            return format!("{found}, and failed again when replayed.");
+    /// Prints the notice of the search of the test called `name`, past output capture.
+    pub(super) fn give_notice<Run>(name: &str, conclusion: &Conclusion<Run>) {
+        if let Some(notice) = &conclusion.notice {
+            files::say(
+                super::ambient::notices(),
+                format_args!("synctest: {}: the search {notice}", Plain(name)),
+            );
         }
-        format!(
-            "{found}, but the failure did not repeat when replayed.\n\
-             The test depends on something that no seed fixes, such as real time, or a file or \
-             port that schedules share. SYNCTEST_JOBS=1 runs them one at a time."
-        )
     }
 }

@@ -1,97 +1,229 @@
-//! The choices that a seed makes: which of the runnable threads goes next.
+//! The choices that a seed makes: where a thread is paused, and which one goes next.
+//!
+//! Each thread has a priority, and the highest runs. A [`Policy`] says when priorities change.
+//! `docs/seeds.md` has the measurements by which the policies were chosen.
+//!
+//! No choice may depend on the value of an address, or on whether memory has been used again, since
+//! both differ between a search and a replay. Only the addresses of live operations are compared.
 
-use crate::heap::List;
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::{RngCore, SeedableRng};
+use super::point::Point;
+use super::scheduler::{Id, ROOT};
+use crate::heap::{List, scatter};
 
-/// Something that a thread has done, which may change its chances.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Act {
-    Started,
-    /// It has made a call at which another thread may run.
-    Called,
-    /// It waits for other threads without blocking, so it must not starve them.
-    SteppedAside,
-}
+/// A chance is a number of cases in this many.
+const CERTAIN: u64 = 1 << 32;
+/// Visits are counted in a table of this size. Points that share an entry only seem more familiar.
+const VISITS: u32 = 1024;
 
-/// Makes every choice of a schedule. Threads are named by their slots.
-pub trait Chooser {
-    /// Returns the place in `runnable` of the thread that goes next. There are at least two, and
-    /// the `current` one is among them unless it has blocked.
-    fn choose(&mut self, current: u32, runnable: &[u32]) -> usize;
-
-    fn note(&mut self, _thread: u32, _act: Act) {}
-}
-
-/// Any runnable thread is as likely to go next as any other.
-pub struct Uniform(Xoshiro256PlusPlus);
-
-impl Chooser for Uniform {
-    fn choose(&mut self, _: u32, runnable: &[u32]) -> usize {
-        (self.0.next_u64() % runnable.len() as u64) as usize
-    }
-}
-
-/// The thread with the highest priority runs, and now and then it drops below all the others, as in
-/// PCT (Burckhardt et al., 2010). That finds the orders in which one thread falls far behind.
-pub struct Priority {
-    random: Xoshiro256PlusPlus,
-    /// One call in this many is a drop. A run's length is not known, so each seed draws its own.
-    odds: u64,
-    priorities: List<u64>,
-    /// The priority of the thread that dropped last. New threads draw theirs above it.
-    lowest: u64,
-}
-
-impl Chooser for Priority {
-    fn choose(&mut self, _: u32, runnable: &[u32]) -> usize {
-        (0..runnable.len()).max_by_key(|&place| self.priorities[runnable[place]]).unwrap_or(0)
-    }
-
-    fn note(&mut self, thread: u32, act: Act) {
-        if self.priorities.len() == thread {
-            self.priorities.push(0);
-        }
-        match act {
-            Act::Started => self.priorities[thread] = self.random.next_u64() | 1 << 63,
-            Act::Called if self.random.next_u64() % self.odds != 0 => {}
-            Act::Called | Act::SteppedAside => {
-                self.lowest -= 1;
-                self.priorities[thread] = self.lowest;
-            }
-        }
-    }
-}
-
-/// Holds a chooser in place, since the model may not use `Box`.
-pub enum Policy {
-    Uniform(Uniform),
-    Priority(Priority),
-    #[cfg(test)]
-    Other(Box<dyn Chooser>),
+/// How one schedule is drawn.
+#[derive(Clone, Copy, Default)]
+struct Policy {
+    /// The chance that a thread loses its priority at any point, minor ones included.
+    steady: u64,
+    /// The chance that it does on its first visit to a point that is not minor. It falls with the square
+    /// of the visits, so a long loop weighs no more than the code after it.
+    novel: u64,
+    /// Whether one draw holds for every thread's nth visit to a point, so that all stop at the same places.
+    is_shared: bool,
+    /// Whether a thread that loses its priority draws a new one. Otherwise it falls below all the others.
+    redraws: bool,
+    /// Whether a thread that is paused before an operation may overtake one that uses the same address.
+    follows_conflicts: bool,
+    /// Whether a thread that has started another goes on until it blocks.
+    favours_creators: bool,
 }
 
 impl Policy {
-    /// Seed 0 makes no choices: threads run in the order in which they became runnable.
-    pub fn of(seed: u64) -> Option<Self> {
-        if seed == 0 {
-            return None;
+    /// The policies take turns, so that a short search has each. A run's length is not known, so each
+    /// seed draws its own odds.
+    fn of(seed: u64, random: &mut Random) -> Self {
+        let usual = Self {
+            follows_conflicts: true,
+            favours_creators: random.next() & 1 == 0,
+            ..Self::default()
+        };
+        let mut halved =
+            |least: u64, most: u64| CERTAIN >> (least + random.next() % (most - least + 1));
+        match seed % 8 {
+            1 | 4 | 7 => Self { novel: halved(1, 5), is_shared: true, ..usual },
+            2 | 6 => Self { novel: halved(0, 2), redraws: true, ..usual },
+            5 => Self { novel: halved(1, 8), ..usual },
+            // Partial order sampling (Yuan, Yang and Gu, 2018).
+            3 => Self { steady: CERTAIN, redraws: true, ..usual },
+            // As in PCT (Burckhardt and others, 2010). It can stop a thread in any lap of a loop.
+            _ => Self { steady: halved(2, 12), follows_conflicts: false, ..usual },
         }
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Some(if seed % 2 == 1 {
-            Self::Uniform(Uniform(random))
-        } else {
-            let odds = 4 << (random.next_u64() % 8);
-            Self::Priority(Priority { random, odds, priorities: List::new(), lowest: 1 << 63 })
-        })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Thread {
+    priority: u64,
+    /// The address of the operation that it is paused before, or zero.
+    pending: usize,
+    /// The stack pointer at its first point.
+    first_stack: usize,
+}
+
+/// Makes every choice of a seed. Threads are named by their slots, and chosen by their places in the
+/// list of those that can run.
+pub struct Chooser {
+    random: Random,
+    policy: Policy,
+    threads: List<Thread>,
+    visits: [u16; VISITS as usize],
+    /// The priorities that were last given below and above all others. Drawn ones lie between.
+    lowest: u64,
+    highest: u64,
+    /// The running thread, if it is not to be paused because it has started another.
+    creator: Option<Id>,
+    /// What the draws that threads share are made from.
+    shared_draws: u64,
+}
+
+impl Chooser {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Random(seed);
+        random.0 = random.next();
+        let policy = Policy::of(seed, &mut random);
+        let (lowest, highest) = (1 << 62, 1 << 63);
+        Self {
+            shared_draws: random.next(),
+            creator: None,
+            random,
+            policy,
+            threads: List::new(),
+            visits: [0; _],
+            lowest,
+            highest,
+        }
     }
 
-    pub fn chooser(&mut self) -> &mut dyn Chooser {
-        match self {
-            Self::Uniform(chooser) => chooser,
-            Self::Priority(chooser) => chooser,
-            #[cfg(test)]
-            Self::Other(chooser) => &mut **chooser,
+    pub fn admit(&mut self, id: Id, creator: Id) {
+        if self.policy.favours_creators && id != ROOT {
+            self.creator = Some(creator);
         }
+        let thread = Thread { priority: self.random.priority(), pending: 0, first_stack: 0 };
+        if self.threads.len() == id { self.threads.push(thread) } else { self.threads[id] = thread }
+    }
+
+    /// Puts a thread below all the others.
+    pub fn drop_lowest(&mut self, id: Id) {
+        self.lowest -= 1;
+        self.threads[id].priority = self.lowest;
+    }
+
+    /// The place of the thread that is to run instead of `id`, which is at `point`.
+    #[inline(always)]
+    pub fn at_point(&mut self, id: Id, point: Point, others: &List<Id>, count: u32) -> Option<u32> {
+        let is_passed_over = point.site & Point::MINOR != 0 && self.policy.steady == 0;
+        if is_passed_over || matches!(self.creator, Some(creator) if creator == id) {
+            return None;
+        }
+        // A call may have made a thread with a higher priority able to run.
+        let mut may_be_overtaken = point.address == 0;
+        if self.loses_priority(id, point) {
+            may_be_overtaken = true;
+            match self.policy.redraws {
+                true => self.threads[id].priority = self.random.priority(),
+                false => self.drop_lowest(id),
+            }
+        }
+        if self.policy.follows_conflicts && point.is_after() {
+            may_be_overtaken |= self.raise_rivals(point.address, others, count);
+        }
+        if !may_be_overtaken {
+            return None;
+        }
+        let place = self.choose(others, count);
+        if self.threads[others[place]].priority <= self.threads[id].priority {
+            return None;
+        }
+        self.threads[id].pending = if point.is_after() { 0 } else { point.address };
+        Some(place)
+    }
+
+    #[inline(always)]
+    fn loses_priority(&mut self, id: Id, point: Point) -> bool {
+        if self.policy.novel == 0 {
+            return self.random.next() >> 32 < self.policy.steady;
+        }
+        let place = point.site as u64 | self.depth(id, point) << 32;
+        let visits = &mut self.visits[(scatter(place ^ place >> 20 ^ id as u64) % VISITS) as usize];
+        *visits += (*visits != u16::MAX) as u16;
+        let visits = *visits as u64;
+        let draw = match self.policy.is_shared {
+            true => Random(self.shared_draws ^ place ^ visits << 48).next(),
+            false => self.random.next(),
+        };
+        (draw >> 32) * visits * visits < self.policy.novel
+    }
+
+    /// The depth of the stack tells apart the callers of a function that many share, such as a lock's.
+    /// Only the place within a page is the same on every run, and for the root not even that.
+    #[inline(always)]
+    fn depth(&mut self, id: Id, point: Point) -> u64 {
+        const PAGE: usize = 4096;
+        if id == ROOT || point.stack == 0 {
+            return 0;
+        }
+        let thread = &mut self.threads[id];
+        if thread.first_stack == 0 {
+            thread.first_stack = point.stack;
+        }
+        ((point.stack + PAGE - thread.first_stack % PAGE) % PAGE) as u64
+    }
+
+    /// Gives each thread that is about to use `address` an even chance to go next.
+    #[inline(always)]
+    fn raise_rivals(&mut self, address: usize, others: &List<Id>, count: u32) -> bool {
+        let (mut place, mut has_raised) = (0, false);
+        while place < count {
+            let rival = &mut self.threads[others[place]];
+            if rival.pending == address && address != 0 && self.random.next() >> 63 == 0 {
+                self.highest += 1;
+                rival.priority =
+                    if self.policy.redraws { self.random.priority() } else { self.highest };
+                has_raised = true;
+            }
+            place += 1;
+        }
+        has_raised
+    }
+
+    /// The place of the thread with the highest priority among the first `count`.
+    pub fn choose(&mut self, runnable: &List<Id>, count: u32) -> u32 {
+        let (mut place, mut best, mut highest) = (0, 0, 0);
+        while place < count {
+            let priority = self.threads[runnable[place]].priority;
+            if priority > highest {
+                (best, highest) = (place, priority);
+            }
+            place += 1;
+        }
+        best
+    }
+
+    #[inline(always)]
+    pub fn note_running(&mut self, id: Id) {
+        (self.threads[id].pending, self.creator) = (0, None);
+    }
+}
+
+/// Wang Yi's wyrand. There is a draw at every point, and a crate's generator is several calls in a
+/// debug build.
+struct Random(u64);
+
+impl Random {
+    #[inline(always)]
+    fn next(&mut self) -> u64 {
+        self.0 = (self.0 as u128 + 0xA076_1D64_78BD_642F) as u64;
+        let product = self.0 as u128 * (self.0 ^ 0xE703_7ED1_A0B4_28DB) as u128;
+        (product >> 64) as u64 ^ product as u64
+    }
+
+    #[inline(always)]
+    fn priority(&mut self) -> u64 {
+        self.next() >> 2 | 1 << 62
     }
 }

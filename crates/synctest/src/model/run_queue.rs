@@ -1,23 +1,21 @@
-//! The threads that can run, in the order that they will.
+//! The threads that can run, in the order in which they became able to.
 
-use super::chooser::{Act, Policy};
 use crate::heap::List;
 
 #[derive(Default)]
+#[repr(C)]
 pub struct RunQueue {
-    /// A ring whose length is a power of two. Under a policy, `head` stays at zero.
-    ring: List<u32>,
-    head: u32,
     pub len: u32,
-    policy: Option<Policy>,
-    /// How many choices the policy has made.
-    pub choices: u64,
+    /// Atomics and locks are points only while `len` is at least this. Patched code reads the two.
+    pub(super) least_for_points: u32,
+    /// A ring whose length is a power of two. Under a seed, `head` stays at zero.
+    pub(super) ring: List<u32>,
+    head: u32,
 }
 
 impl RunQueue {
-    pub fn restart(&mut self, policy: Option<Policy>) {
-        (self.head, self.len, self.choices) = (0, 0, 0);
-        self.policy = policy;
+    pub fn restart(&mut self) {
+        (self.head, self.len, self.least_for_points) = (0, 0, u32::MAX);
     }
 
     /// Makes room for a new thread.
@@ -26,7 +24,6 @@ impl RunQueue {
             self.straighten();
             (0..self.ring.len().max(1)).for_each(|_| self.ring.push(0));
         }
-        self.note(thread, Act::Started);
     }
 
     fn straighten(&mut self) {
@@ -64,29 +61,19 @@ impl RunQueue {
         thread
     }
 
-    /// Takes the thread that the policy chooses.
-    pub fn pop_chosen(&mut self, current: u32) -> u32 {
-        let place = match &mut self.policy {
-            Some(policy) if self.len > 1 => {
-                self.choices += 1;
-                policy.chooser().choose(current, &(*self.ring)[..self.len as usize]) as u32
-            }
-            _ => 0,
-        };
+    /// The whole queue, under a seed.
+    pub(super) fn all(&self) -> &[u32] {
+        &(*self.ring)[..self.len as usize]
+    }
+
+    /// Takes the thread at `place`, under a seed.
+    pub(super) fn take(&mut self, mut place: u32) -> u32 {
+        let thread = self.ring[place];
         self.len -= 1;
-        let (thread, last) = (self.ring[place], self.ring[self.len]);
-        self.ring[place] = last;
-        thread
-    }
-
-    #[inline(always)]
-    pub fn is_seeded(&self) -> bool {
-        !matches!(self.policy, None)
-    }
-
-    pub fn note(&mut self, thread: u32, act: Act) {
-        if let Some(policy) = &mut self.policy {
-            policy.chooser().note(thread, act);
+        while place < self.len {
+            self.ring[place] = self.ring[place + 1];
+            place += 1;
         }
+        thread
     }
 }

@@ -2,8 +2,10 @@
 
 use super::tls::{self, Slots};
 use crate::heap::{self, List};
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// Calls `visit` for the program and each loaded library.
 fn for_each(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr])) {
@@ -71,6 +73,116 @@ pub fn for_each_code(mut visit: impl FnMut(&[u8], u64)) {
             );
         }
     });
+}
+
+/// One object, while the loader's lock keeps it loaded.
+pub struct Loaded<'a> {
+    /// What its addresses differ by from those in its file.
+    pub bias: usize,
+    pub headers: &'a [libc::Elf64_Phdr],
+    name: &'a CStr,
+}
+
+impl Loaded<'_> {
+    /// Empty for the program.
+    pub fn name(&self) -> &CStr {
+        self.name
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.name.is_empty()
+    }
+
+    pub fn path(&self) -> &CStr {
+        if self.is_program() { c"/proc/self/exe" } else { self.name }
+    }
+
+    pub fn range(&self, header: &libc::Elf64_Phdr) -> Range<usize> {
+        let start = self.bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    }
+
+    /// Its first segment of this type.
+    pub fn segment(&self, kind: u32) -> Option<Range<usize>> {
+        self.headers.iter().find(|header| header.p_type == kind).map(|header| self.range(header))
+    }
+
+    /// Its lowest address.
+    pub fn start(&self) -> usize {
+        self.segment(libc::PT_LOAD).unwrap_or_default().start
+    }
+
+    /// Its largest segment of machine code.
+    pub fn code_header(&self) -> Option<&libc::Elf64_Phdr> {
+        let is_code =
+            |h: &&libc::Elf64_Phdr| h.p_type == libc::PT_LOAD && h.p_flags & libc::PF_X != 0;
+        self.headers.iter().filter(is_code).max_by_key(|header| header.p_memsz)
+    }
+}
+
+/// Calls `visit` for the program and each loaded library.
+pub fn for_each_loaded(mut visit: impl FnMut(&Loaded<'_>)) {
+    for_each(&mut |info, headers| {
+        // SAFETY: the loader gives each object a name.
+        let name = unsafe { CStr::from_ptr(info.dlpi_name) };
+        visit(&Loaded { bias: info.dlpi_addr as usize, headers, name });
+    });
+}
+
+/// The address of the first of the loader's two mutexes, or zero.
+static LOADER_LOCKS: AtomicU64 = AtomicU64::new(0);
+
+/// The `int`s of a `pthread_mutex_t` that has been locked once: `bits/struct_mutex.h`.
+#[repr(C)]
+struct HeldMutex {
+    lock: i32,
+    count: i32,
+    owner: i32,
+    users: i32,
+    kind: i32,
+}
+
+/// Finds the mutexes for [`loader_owners`]. Their place differs between releases of glibc, but the one
+/// that `dl_iterate_phdr` holds is right after the one that `dlopen` holds.
+pub fn find_loader_locks() {
+    const SIZE: usize = size_of::<libc::pthread_mutex_t>();
+    // The kernel's id may be the carrier's, so a mutex is asked what glibc calls this thread.
+    let mut own = libc::PTHREAD_MUTEX_INITIALIZER;
+    // SAFETY: the mutex is this function's own, and starts with these fields.
+    let thread = unsafe {
+        super::next::next!(pthread_mutex_trylock(&raw mut own) -> i32);
+        (*(&raw const own).cast::<HeldMutex>()).owner
+    };
+    let loader_code = Objects::get().loader_code.start;
+    for_each(&mut |info, headers| {
+        if !segments(info, headers, libc::PF_X).iter().any(|code| code.start == loader_code) {
+            return;
+        }
+        let data = segments(info, headers, libc::PF_W).pop().unwrap_or_default();
+        // SAFETY: each address is aligned, and has a whole mutex's room in the loader's data.
+        let at = |address: usize| unsafe { (address as *const HeldMutex).read_volatile() };
+        let is_pair = |&first: &usize| {
+            let (kinds, second) =
+                ([first, first + SIZE].map(|lock| at(lock).kind), at(first + SIZE));
+            second.owner == thread
+                && second.lock != 0
+                && kinds == [libc::PTHREAD_MUTEX_RECURSIVE; 2]
+        };
+        let places = data.start.next_multiple_of(8)..data.end.saturating_sub(2 * SIZE);
+        LOADER_LOCKS.store(places.step_by(8).find(is_pair).unwrap_or(0) as u64, SeqCst);
+    });
+}
+
+/// The ids of the threads that are in `dlopen` or its kin and in `dl_iterate_phdr`, or zeros.
+#[inline(always)]
+pub fn loader_owners() -> [i32; 2] {
+    let first = super::atomics::load(&LOADER_LOCKS) as usize;
+    if first == 0 {
+        return [0, 0];
+    }
+    let second = first + const { size_of::<libc::pthread_mutex_t>() };
+    // SAFETY: both mutexes live for ever, and an aligned `int` is read whole.
+    unsafe { [(*(first as *const HeldMutex)).owner, (*(second as *const HeldMutex)).owner] }
 }
 
 /// The objects that were loaded when the first bubble started.

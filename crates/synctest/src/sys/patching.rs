@@ -1,7 +1,16 @@
-//! The process's memory as a debugger writes it, which works on code and on a sealed mapping.
+//! Changes to the machine code of the running program.
+
+mod image;
+mod names;
+pub mod points;
+mod room;
+
+pub use names::Role;
+pub use room::Room;
 
 use super::kernel::raw;
 
+/// The process's memory as a debugger writes it, which works on code and on a sealed mapping.
 pub struct Memory(i32);
 
 impl Memory {

@@ -1,20 +1,21 @@
 //! The child's side: running the body in place of the rest of libtest.
 
-use super::{Test, signals};
+use super::{Test, server, signals};
 use crate::config::Config;
 use crate::engine::{self, Process};
 use crate::harness::files::{self, check};
 use crate::harness::in_process::{last_words, totals_of};
-use crate::harness::launch::{self, adopt};
+use crate::harness::launch::adopt;
 use crate::harness::protocol::{Body, Stage, Status};
 use crate::harness::trace::Destination;
 use crate::harness::{addresses, environment, libtest, settings};
 use std::any::Any;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::panic;
 use std::process::{self, ExitCode};
+use synctest_options::Options;
 
 /// Carries out `orders`, reports in the file `status`, and ends the process.
 pub fn run(test: &Test<'_>, orders: &Body, status: RawFd) -> ! {
@@ -31,13 +32,23 @@ fn work(test: &Test<'_>, orders: &Body, status: RawFd) -> io::Result<()> {
     undo_launch(orders, orders.stdout.map(adopt).transpose()?)?;
     let (notices, status) = (adopt(orders.notices)?.into_raw_fd(), adopt(status)?);
     [notices, status.as_raw_fd()].into_iter().for_each(engine::protect);
-    let defaults = settings::config(&test.options, test.name, 0);
-    let mut config = Config { seed: orders.seed, entropy: orders.entropy, notices, ..defaults };
-    if let Some(socket) = orders.server {
-        (config.seed, config.trace) = (serve(adopt(socket)?)?, false);
-    }
+    let configure = |seed| {
+        let options = Options { seed: Some(seed), ..test.options.clone() };
+        let mut config =
+            Config { entropy: orders.entropy, notices, ..settings::config(&options, test.name, 0) };
+        // A command's bubble may have the same name and seed.
+        config.steering.bubble ^= 1 + test.earlier;
+        config
+    };
+    let Some(socket) = orders.server else {
+        let config = configure(orders.seed);
+        Status::at(Stage::Started).send(&status)?;
+        return run_body(test, &config).send(&status);
+    };
+    let fork = server::serve(adopt(socket)?)?;
     Status::at(Stage::Started).send(&status)?;
-    run_body(test, &config).send(&status)
+    let config = Config { trace: false, ..configure(fork.request.trial.seed) };
+    fork.run(test, &config)?.send(&status)
 }
 
 /// Undoes what the parent did only to start this process.
@@ -49,33 +60,6 @@ fn undo_launch(orders: &Body, stdout: Option<File>) -> io::Result<()> {
     let stdout = stdout.as_ref().map_or(libc::STDERR_FILENO, File::as_raw_fd);
     // SAFETY: it replaces standard output, which stays open.
     check(unsafe { libc::dup2(stdout, libc::STDOUT_FILENO) }).map(drop)
-}
-
-/// Forks for each seed that the parent sends. Only the forks return, each with its seed.
-fn serve(mut socket: File) -> io::Result<u64> {
-    let server = process::id();
-    engine::prepare();
-    #[cfg(sanitizer)]
-    super::leaks::before_forks();
-    loop {
-        let mut seed = [0; 8];
-        socket.read_exact(&mut seed)?;
-        // SAFETY: the only other thread is libtest's, which waits for this one and holds no lock
-        // but malloc's, and glibc's fork takes care of those.
-        let fork = check(unsafe { libc::fork() })?;
-        if fork == 0 {
-            launch::die_with(server)?;
-            return Ok(u64::from_ne_bytes(seed));
-        }
-        let mut status = 0;
-        // SAFETY: `status` outlives the call.
-        while let Err(error) = check(unsafe { libc::waitpid(fork, &raw mut status, 0) }) {
-            if error.kind() != io::ErrorKind::Interrupted {
-                return Err(error);
-            }
-        }
-        socket.write_all(&status.to_ne_bytes())?;
-    }
 }
 
 /// The payload that stands for a body's `Err` or failing `ExitCode`.

@@ -1,19 +1,19 @@
 //! The parent's side: one run or a search, and the verdict on it.
 
+use super::client::Client;
 use super::verdict::Verdict;
 use super::{Test, child, signals};
 use crate::config::Config;
 use crate::harness::launch::{self, Capture, Process, Run};
 use crate::harness::protocol::{Body, Work};
 use crate::harness::repeat::{self, Drawn};
-use crate::harness::search::Search;
+use crate::harness::search::{Conclusion, Job, Judgement, Search, Trial, Trials};
 use crate::harness::{addresses, ambient, files, libtest, settings};
 use crate::report::Repeat;
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::{ExitStatus, Stdio};
 
 /// Runs the test's schedules, and returns the verdict on the one that counts.
@@ -21,39 +21,61 @@ pub fn run(test: &Test<'_>) -> Result<Verdict, String> {
     let (fresh, entropy) = settings::entropy(&test.options)?;
     let config = settings::config(&test.options, test.name, fresh);
     let count = test.options.schedules.unwrap_or(1);
+    let concluded =
+        |run| Conclusion { seed: config.seed, run, finding: None, switches: None, notice: None };
     let result = if under_debugger() {
-        Ok((config.seed, run_here(test, &config, count)))
+        Ok(concluded(run_here(test, &config, count)))
     } else if count > 1 {
-        search(test, &config, count)
+        let search = Search::new(config.seed, count)?;
+        search.conclude(&Children { test, config }, search.progress_lines(test.name))
     } else {
-        run_once(test, &config, libtest::captures_output()).map(|verdict| (config.seed, verdict))
+        let process = start(test, &config, None, libtest::captures_output(), Vec::new());
+        process.and_then(Process::wait).map(concluded)
     };
-    let (seed, mut verdict) = result.map_err(|error| format!("cannot run the test: {error}"))?;
+    let conclusion = result.map_err(|error| format!("cannot run the test: {error}"))?;
+    Search::give_notice(test.name, &conclusion);
+    let Conclusion { seed, run, finding, switches, .. } = conclusion;
+    let mut verdict = Verdict::on(run);
     ambient::count(|| verdict.totals.clone());
+    finding.inspect(|finding| verdict.begin_with(finding));
     let drawn = Drawn { seed: (count > 1).then_some(seed), entropy };
     if !verdict.passes(test.should_panic)
         && let Some(command) = repeat::command(Some(test.name), drawn)
     {
-        verdict.add(&Repeat(&command).to_string());
+        verdict.add(&Repeat(&repeat::with_switches(switches.as_deref(), command)).to_string());
     }
     Ok(verdict)
 }
 
-/// The lowest failing seed and its verdict, or else the first.
-fn search(test: &Test<'_>, config: &Config, count: u64) -> io::Result<(u64, Verdict)> {
-    let search = Search::new(config.seed, count).map_err(io::Error::other)?;
-    let fails = |verdict: &Verdict| !verdict.passes(test.should_panic);
-    let alone = |seed| run_once(test, &Config { seed, ..*config }, true);
-    let start_job = || Server::start(test, config).map(|mut server| move |seed| server.run(seed));
-    let progress = search.progress_lines(test.name);
-    let (seed, mut verdict, finding) =
-        search.conclude(alone(search.first)?, alone, start_job, fails, progress)?;
-    finding.inspect(|finding| verdict.add(finding));
-    Ok((seed, verdict))
+/// The runs of a search.
+struct Children<'a> {
+    test: &'a Test<'a>,
+    config: Config,
 }
 
-fn run_once(test: &Test<'_>, config: &Config, captures: bool) -> io::Result<Verdict> {
-    start(test, config, None, captures)?.wait().map(Verdict::on)
+impl Trials for Children<'_> {
+    type Run = Run;
+
+    fn run(&self, trial: &Trial) -> io::Result<Run> {
+        start(
+            self.test,
+            &Config { seed: trial.seed, ..self.config },
+            None,
+            true,
+            trial.variables(),
+        )?
+        .wait()
+    }
+
+    fn judge(&self, run: &Run) -> Judgement {
+        let passed =
+            Verdict::on_status(run.exit, run.status.clone()).passes(self.test.should_panic);
+        Judgement::of(passed, run.exit, &run.status, &run.output)
+    }
+
+    fn start_job(&self) -> io::Result<impl Job<Run>> {
+        Ok(Client::new(|socket| start(self.test, &self.config, Some(socket), true, Vec::new())))
+    }
 }
 
 /// Starts a child.
@@ -62,6 +84,7 @@ fn start(
     config: &Config,
     server: Option<RawFd>,
     captures: bool,
+    variables: Vec<(String, String)>,
 ) -> io::Result<Process> {
     // SAFETY: it is standard error, or a descriptor that is never closed.
     let notices = unsafe { BorrowedFd::borrow_raw(config.notices) }.try_clone_to_owned()?;
@@ -79,7 +102,7 @@ fn start(
     let mut command = launch::this_program();
     command.args(libtest::select(test.name)).args(["--nocapture", "--test-threads=1"]);
     // Until the test starts, libtest's own lines go nowhere.
-    command.stdout(Stdio::null());
+    command.stdout(Stdio::null()).envs(variables);
     if server.is_some() && test.should_panic.is_some() {
         // Every schedule panics, and a backtrace that nobody sees takes a hundred times longer.
         command.env("RUST_BACKTRACE", "0");
@@ -96,41 +119,6 @@ fn start(
     Process::launch(&mut command, Work::Body(body), capture)
 }
 
-/// A child that stops short of the body, and forks from there for each seed.
-struct Server {
-    process: Process,
-    socket: UnixStream,
-}
-
-impl Server {
-    fn start(test: &Test<'_>, config: &Config) -> io::Result<Self> {
-        let (socket, far_end) = UnixStream::pair()?;
-        Ok(Self { process: start(test, config, Some(far_end.as_raw_fd()), true)?, socket })
-    }
-
-    fn run(&mut self, seed: u64) -> io::Result<Verdict> {
-        let mut status = [0; 4];
-        let asked = self.socket.write_all(&seed.to_ne_bytes());
-        let exit = match asked.and_then(|()| self.socket.read_exact(&mut status)) {
-            Ok(()) => ExitStatus::from_raw(i32::from_ne_bytes(status)),
-            Err(_) => self.stop()?,
-        };
-        self.process.collect(exit).map(Verdict::on)
-    }
-
-    fn stop(&mut self) -> io::Result<ExitStatus> {
-        self.process.child.kill()?;
-        self.process.child.wait()
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // It is between seeds and has nothing to save.
-        let _ = self.stop();
-    }
-}
-
 /// Whether a debugger is attached. It would not follow a child, so no breakpoint would hit there.
 pub fn under_debugger() -> bool {
     let tracer = || {
@@ -142,11 +130,11 @@ pub fn under_debugger() -> bool {
         .is_some_and(|name| name.trim() == "rr" || name.contains("gdb") || name.contains("lldb"))
 }
 
-fn run_here(test: &Test<'_>, config: &Config, schedules: u64) -> Verdict {
+fn run_here(test: &Test<'_>, config: &Config, schedules: u64) -> Run {
     if schedules > 1 {
         let notice = format!("synctest: under a debugger, only seed {} runs", config.seed);
         files::say(config.notices, notice);
     }
     let status = child::run_body(test, config);
-    Verdict::on(Run { exit: ExitStatus::default(), status, output: Vec::new() })
+    Run { exit: ExitStatus::default(), status, output: Vec::new() }
 }

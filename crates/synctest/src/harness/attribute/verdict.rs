@@ -3,6 +3,7 @@
 use crate::harness::launch::Run;
 use crate::harness::protocol::{Stage, Status, Totals};
 use crate::harness::{fail, libtest};
+use std::process::ExitStatus;
 use std::{panic, thread};
 
 /// Whether the test has `#[should_panic]`, and the text that it expects in the message.
@@ -33,6 +34,11 @@ impl Verdict {
 
     /// The verdict on a run of the body.
     pub fn on(Run { exit, status, output }: Run) -> Self {
+        Self { output, ..Self::on_status(exit, status) }
+    }
+
+    /// The same, with no output.
+    pub fn on_status(exit: ExitStatus, status: Status) -> Self {
         let Status { stage, last_words, totals, .. } = status;
         let died =
             |when| Self::failed(format!("synctest: the test's process ended with {exit} {when}"));
@@ -40,21 +46,24 @@ impl Verdict {
             Stage::Ended => (End::Returned, last_words),
             Stage::Panicked(message) => (End::Panicked(message), last_words),
             Stage::Failed(report) | Stage::Refused(report) => (End::Failed, report),
-            Stage::Started | Stage::Exec(_) => {
-                return Self { output, ..died("before the test did.") };
-            }
+            Stage::Started | Stage::Exec(_) => return died("before the test did."),
             Stage::Unstarted => {
                 let when = "without running the test. A function with #[synctest::test] must run \
                             on the thread that libtest gives it.";
-                return Self { output, ..died(when) };
+                return died(when);
             }
         };
-        let mut verdict = Self { end, output, report, totals };
+        let mut verdict = Self { end, output: Vec::new(), report, totals };
         if !exit.success() {
             verdict.end = End::Failed;
             verdict.add(&format!("synctest: after the test, its process ended with {exit}."));
         }
         verdict
+    }
+
+    /// Puts a paragraph before the output.
+    pub fn begin_with(&mut self, paragraph: &str) {
+        self.output.splice(..0, format!("{paragraph}\n\n").into_bytes());
     }
 
     /// Adds a paragraph to the report.

@@ -40,8 +40,7 @@ pub struct Body {
     pub seed: u64,
     /// The bubble's entropy.
     pub entropy: Option<u64>,
-    /// With a socket, the process forks for each seed that arrives there instead, and answers with
-    /// the fork's wait status.
+    /// With a socket, the process runs the schedules that are asked for there instead, in forks.
     pub server: Option<RawFd>,
     /// The test's standard output, unless that goes with its standard error.
     pub stdout: Option<RawFd>,

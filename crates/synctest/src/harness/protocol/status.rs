@@ -2,6 +2,7 @@
 
 use super::wire::{self, Wire};
 use crate::report::Summary;
+use crate::sys::patching::points;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -50,10 +51,16 @@ pub struct Totals {
     pub skipped: Duration,
     /// The real time that holds took in the bubble that had most, and its main hold.
     pub held: Option<(Duration, String)>,
+    /// Whether a seed had a choice to make, other than that of `has_chosen_main`.
+    pub has_chosen: bool,
+    /// Whether a command's bubble had one between the main thread and one other.
+    pub has_chosen_main: bool,
+    /// Which code has atomics at which a seed could not switch, and why.
+    pub shortfall: Option<String>,
 }
 
 crate::__wire!(struct Status { stage, totals, last_words, trace, entropy, inner_failure });
-crate::__wire!(struct Totals { skipped, held });
+crate::__wire!(struct Totals { skipped, held, has_chosen, has_chosen_main, shortfall });
 crate::__wire!(
     enum Stage {
         Unstarted,
@@ -87,12 +94,18 @@ impl Totals {
     /// Those of one bubble.
     pub fn of(summary: &Summary) -> Self {
         let held = summary.held.map(|(hold, time)| (time, hold.to_string()));
-        Self { skipped: summary.skipped, held }
+        let Summary { skipped, has_chosen, has_chosen_main, .. } = *summary;
+        Self { skipped, held, has_chosen, has_chosen_main, shortfall: points::shortfall() }
     }
 
     /// Those of both sets of bubbles.
     pub fn plus(self, other: Self) -> Self {
-        let skipped = self.skipped.saturating_add(other.skipped);
-        Self { skipped, held: self.held.max(other.held) }
+        Self {
+            skipped: self.skipped.saturating_add(other.skipped),
+            held: self.held.max(other.held),
+            has_chosen: self.has_chosen | other.has_chosen,
+            has_chosen_main: self.has_chosen_main | other.has_chosen_main,
+            shortfall: self.shortfall.or(other.shortfall),
+        }
     }
 }

@@ -10,12 +10,17 @@
 
 #[path = "aarch64/contexts.rs"]
 mod contexts;
+#[path = "aarch64/points.rs"]
+mod points;
 #[path = "aarch64/sites.rs"]
 mod sites;
 #[path = "aarch64/stub.rs"]
 mod stub;
+#[path = "aarch64/trampolines.rs"]
+mod trampolines;
 
 pub use contexts::*;
+pub use points::{Site, divert, find_sites};
 pub use sites::{bypasses, is_frequency_read, reads_counter};
 pub use stub::{BRANCH_REACH, Serve, Stub, branch};
 

@@ -11,15 +11,23 @@
 
 #[path = "x86_64/contexts.rs"]
 mod contexts;
+#[path = "x86_64/lengths.rs"]
+mod lengths;
 #[path = "x86_64/operands.rs"]
 mod operands;
+#[path = "x86_64/points.rs"]
+mod points;
 #[path = "x86_64/stepping.rs"]
 mod stepping;
+#[path = "x86_64/trampolines.rs"]
+mod trampolines;
 
 pub use contexts::*;
+pub use points::{Site, divert, find_sites};
 pub use stepping::{CAN_STEP, RED_ZONE, set_stepping};
 
 use super::{Args, Context, Interrupted, SystemCall};
+use crate::sys::rewinding;
 use std::arch::{asm, naked_asm};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -47,8 +55,14 @@ pub fn probe_cpu() {
 #[inline(always)]
 pub unsafe fn syscall(number: i64, args: &Args) -> isize {
     let result;
-    // SAFETY: the caller's promise, with the registers of syscall(2).
+    // SAFETY: the caller's promise, with the registers of syscall(2). The selector is one byte, and
+    // another thread gets the same result from either value.
     unsafe {
+        if *(&raw const rewinding::SELECTOR as *const u8) != 0
+            && let Some(result) = rewinding::call_past_watch(number, args)
+        {
+            return result;
+        }
         asm!("syscall", inlateout("rax") number => result, in("rdi") args[0], in("rsi") args[1],
             in("rdx") args[2], in("r10") args[3], in("r8") args[4], in("r9") args[5],
             lateout("rcx") _, lateout("r11") _, options(nostack));

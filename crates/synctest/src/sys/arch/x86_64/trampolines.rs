@@ -1,0 +1,120 @@
+//! The code between a [stub](super::points) and the engine.
+//!
+//! While there is no point, each of these only reads a few words, with instructions that a probe
+//! knows. So a thread outside any bubble pays little, and a spin can still be proved.
+
+use crate::model::Point;
+use crate::sys::patching::points::{HOOK, Hook};
+use crate::sys::tls::{Slots, slots_symbol};
+use std::arch::naked_asm;
+use std::mem::offset_of;
+
+/// The x87, SSE, AVX and AVX-512 registers, and the most room that `xsave` takes for them.
+const COMPONENTS: u32 = 0xE7;
+const SAVED_SIZE: usize = 2688;
+
+/// Goes to the label `9` unless there is a point. It changes `rax`, `rcx` and the flags.
+macro_rules! check {
+    () => {
+        concat!(
+            "mov rax, [rip + ",
+            slots_symbol!(),
+            "@GOTTPOFF]
+            cmp dword ptr fs:[rax + {in_allocator}], 0; jne 9f
+            mov rax, fs:[rax + {bubble}]; test rax, rax; jz 9f
+            add rax, [rip + {hook} + {engine}]; mov rax, [rax]; add rax, [rip + {hook} + {queue}]
+            mov ecx, [rax]; cmp ecx, [rax + 4]; jb 9f"
+        )
+    };
+}
+
+/// Calls the atomic function in `r10` between two points of the site in `r11`. The function takes at
+/// most six words, of which the first is the address, and returns at most two.
+#[unsafe(naked)]
+pub unsafe extern "C" fn around_call() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rcx; .cfi_def_cfa_offset 16",
+        check!(),
+        ".cfi_remember_state",
+        "push rdi; push rsi; push rdx; push r8; push r9; push r10; push r11; push rax",
+        ".cfi_def_cfa_offset 80",
+        "mov rsi, rdi; mov edi, r11d; call [rip + {hook} + {serve}]",
+        "mov rcx, [rsp + 64]; mov rdi, [rsp + 56]; mov rsi, [rsp + 48]; mov rdx, [rsp + 40]",
+        "mov r8, [rsp + 32]; mov r9, [rsp + 24]; call [rsp + 16]",
+        "mov [rsp], rax; mov [rsp + 16], rdx",
+        "mov edi, [rsp + 8]; or edi, {after}; mov rsi, [rsp + 56]; call [rip + {hook} + {serve}]",
+        "mov rax, [rsp]; mov rdx, [rsp + 16]; add rsp, 72; .cfi_def_cfa_offset 8",
+        "ret",
+        ".cfi_restore_state",
+        "9: pop rcx; .cfi_def_cfa_offset 8",
+        "jmp r10",
+        ".cfi_endproc",
+        hook = sym HOOK,
+        serve = const offset_of!(Hook, serve),
+        engine = const offset_of!(Hook, engine_offset),
+        queue = const offset_of!(Hook, queue_offset),
+        bubble = const offset_of!(Slots, bubble),
+        in_allocator = const offset_of!(Slots, in_allocator),
+        after = const Point::AFTER,
+    )
+}
+
+/// Calls the allocator's function in `r10` with no points.
+#[unsafe(naked)]
+pub unsafe extern "C" fn around_allocator() {
+    naked_asm!(
+        ".cfi_startproc",
+        concat!("mov rax, [rip + ", slots_symbol!(), "@GOTTPOFF]"),
+        "push rax; .cfi_def_cfa_offset 16",
+        "inc dword ptr fs:[rax + {in_allocator}]; call r10",
+        "pop rcx; .cfi_def_cfa_offset 8",
+        "dec dword ptr fs:[rcx + {in_allocator}]; ret",
+        ".cfi_endproc",
+        in_allocator = const offset_of!(Slots, in_allocator),
+    )
+}
+
+/// One point of the site in `edi`, in the middle of a function, so that every register is kept.
+///
+/// ```text
+/// | return address | the site's address | the operand's | rdi | the red zone | <- the function's rsp
+/// ```
+///
+/// Its unwind table skips the stub, which has none, and leads straight to the site.
+#[unsafe(naked)]
+pub unsafe extern "C" fn at_instruction() {
+    naked_asm!(
+        ".cfi_startproc; .cfi_signal_frame; .cfi_def_cfa_offset 160; .cfi_offset rip, -152",
+        "push rax; .cfi_def_cfa_offset 168",
+        "lahf; seto al; push rax; .cfi_def_cfa_offset 176",
+        "push rcx; .cfi_def_cfa_offset 184",
+        check!(),
+        ".cfi_remember_state",
+        "push rbp; .cfi_def_cfa_offset 192; .cfi_offset rbp, -192",
+        "mov rbp, rsp; .cfi_def_cfa_register rbp",
+        "push rdx; push rsi; push r8; push r9; push r10; push r11",
+        "sub rsp, {size}; and rsp, -64; xor edx, edx",
+        ".irp n, 0,1,2,3,4,5,6,7",
+        "mov [rsp + 512 + 8 * \\n], rdx",
+        ".endr",
+        "mov eax, {components}; xsave64 [rsp]; emms",
+        "mov rsi, [rbp + 48]; call [rip + {hook} + {serve}]",
+        "mov eax, {components}; xor edx, edx; xrstor64 [rsp]",
+        "lea rsp, [rbp - 48]; pop r11; pop r10; pop r9; pop r8; pop rsi; pop rdx; pop rbp",
+        ".cfi_restore_state",
+        "9: pop rcx; .cfi_def_cfa_offset 176",
+        "pop rax; .cfi_def_cfa_offset 168",
+        "add al, 127; sahf; pop rax; .cfi_def_cfa_offset 160",
+        "mov rdi, [rsp + 24]; ret 152",
+        ".cfi_endproc",
+        hook = sym HOOK,
+        serve = const offset_of!(Hook, serve),
+        engine = const offset_of!(Hook, engine_offset),
+        queue = const offset_of!(Hook, queue_offset),
+        bubble = const offset_of!(Slots, bubble),
+        in_allocator = const offset_of!(Slots, in_allocator),
+        size = const SAVED_SIZE,
+        components = const COMPONENTS,
+    )
+}

@@ -1,0 +1,231 @@
+//! Makes the atomic operations of the loaded code call the engine, before and after.
+//!
+//! In a debug build each of Rust's operations is a function, and the calls of those functions are
+//! diverted. Elsewhere the instructions themselves are. Either way one instruction is replaced by one
+//! of the same length, so other threads may be running the code, and no signal is involved.
+
+use super::image::Image;
+use super::names::{self, Role};
+use super::room::Room;
+use crate::heap::{self, List, Map, scatter};
+use crate::model::Point;
+use crate::report::Plain;
+use crate::sys::arch::{self, Site};
+use crate::sys::atomics;
+use crate::sys::objects::{self, Loaded, Objects};
+use crate::sys::traps::UNDER_VALGRIND;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
+
+const STT_OBJECT: u8 = 1;
+const STT_FUNC: u8 = 2;
+
+/// Takes a site and the address that its operation works on.
+pub type Serve = extern "C-unwind" fn(u32, usize);
+
+/// What patched code needs to know of the engine.
+#[repr(C)]
+pub struct Hook {
+    pub serve: AtomicUsize,
+    /// Where a carrier has the pointer to its engine.
+    pub engine_offset: AtomicUsize,
+    /// Where an engine has two `u32`s. There is a point only if the first is at least the second.
+    pub queue_offset: AtomicUsize,
+}
+
+pub static HOOK: Hook = Hook {
+    serve: AtomicUsize::new(0),
+    engine_offset: AtomicUsize::new(0),
+    queue_offset: AtomicUsize::new(0),
+};
+
+/// How many objects had been loaded when the code was last patched.
+static LOADS: AtomicU64 = AtomicU64::new(0);
+/// Zero, or the address of a sorted `List` of the program's [runtime statics](names::is_runtime_static).
+static RUNTIME_STATICS: AtomicU64 = AtomicU64::new(0);
+/// The first object that was not patched in full, and why.
+static SHORTFALL: OnceLock<(&'static [u8], &'static str)> = OnceLock::new();
+
+/// Whether every object that is loaded has been through [`install`].
+pub fn is_installed() -> bool {
+    atomics::load(&LOADS) == objects::loads()
+}
+
+/// Patches the objects that are loaded now, other than the system's own.
+pub fn install(serve: Serve, engine_offset: usize, queue_offset: usize) {
+    /// The code that has been dealt with.
+    struct Done(List<usize>);
+    // SAFETY: the list is on the private heap, which any thread may use.
+    unsafe impl Send for Done {}
+    static DONE: Mutex<Done> = Mutex::new(Done(List::new()));
+
+    HOOK.serve.store(serve as usize, SeqCst);
+    HOOK.engine_offset.store(engine_offset, SeqCst);
+    HOOK.queue_offset.store(queue_offset, SeqCst);
+    let (system, loads) = (Objects::get(), objects::loads());
+    objects::find_loader_locks();
+    objects::for_each_loaded(|object| {
+        // The loader's lock is held, so only a forked child can find this one taken.
+        let (Ok(mut done), Some(header)) = (DONE.try_lock(), object.code_header()) else { return };
+        let code = object.range(header);
+        // A library of these is synctest itself, or an allocator.
+        let is_own = code.contains(&(serve as usize));
+        let is_runtime = !object.is_program()
+            && (is_own || code.contains(&(libc::malloc as *const () as usize)));
+        if !is_runtime && !system.is_system_code(code.start) && !done.0.contains(&code.start) {
+            done.0.push(code.start);
+            if let Err(reason) = patch(object, is_own) {
+                let name: List<u8> = object.name().to_bytes().iter().copied().collect();
+                let _ = SHORTFALL.set((heap::leak(name), reason));
+            }
+        }
+    });
+    LOADS.store(loads, SeqCst);
+}
+
+/// Says which code has atomics that are not points, and why.
+pub fn shortfall() -> Option<String> {
+    let (name, reason) = SHORTFALL.get()?;
+    let name = if name.is_empty() { "the program".into() } else { String::from_utf8_lossy(name) };
+    Some(format!("{} {reason}", Plain(&name)))
+}
+
+/// Whether `address` is in a static of std's or synctest's.
+#[inline(always)]
+pub fn is_runtime_static(address: usize) -> bool {
+    let list = atomics::load(&RUNTIME_STATICS);
+    if list == 0 {
+        return false;
+    }
+    // SAFETY: the list is never freed or changed.
+    let list = unsafe { &*(list as *const List<Range<usize>>) };
+    let (mut low, mut high) = (0, list.len());
+    if address < list[low].start || address >= list[high - 1].end {
+        return false;
+    }
+    while high - low > 1 {
+        let middle = (low + high) / 2;
+        if address < list[middle].start { high = middle } else { low = middle }
+    }
+    address < list[low].end
+}
+
+/// The functions of an object that have a [`Role`], by address.
+struct Roles {
+    all: Map<Role>,
+    /// Has a mark for each of them. Most calls are to none, and this is quicker to ask.
+    marks: List<bool>,
+    has_callees: bool,
+    /// Whether atomic loads are functions. If not, the program's code may be inlined into any of std's.
+    is_unoptimised: bool,
+    has_default_allocator: bool,
+}
+
+impl Roles {
+    const MARKS: u32 = 1 << 13;
+
+    fn of(object: &Loaded<'_>, image: &Image<'_>) -> Self {
+        let marks = (0..Self::MARKS).map(|_| false).collect();
+        let mut roles = Self {
+            all: Map::default(),
+            marks,
+            has_callees: false,
+            is_unoptimised: false,
+            has_default_allocator: false,
+        };
+        let (mut symbols, table) = image.symbols().unwrap_or_default();
+        let mut statics = List::new();
+        while let [symbol, rest @ ..] = symbols {
+            symbols = rest;
+            let (kind, name) = (symbol.st_info & 0xF, symbol.st_name as usize);
+            if (kind != STT_FUNC && kind != STT_OBJECT)
+                || symbol.st_shndx == 0
+                || name > table.len()
+            {
+                continue;
+            }
+            let (name, start) = (&table[name..], object.bias + symbol.st_value as usize);
+            if kind == STT_OBJECT {
+                if object.is_program() && symbol.st_size != 0 && names::is_runtime_static(name) {
+                    statics.push(start..start + symbol.st_size as usize);
+                }
+            } else if let Some(role) = names::role_of_function(name) {
+                roles.all.insert(start as u64, role);
+                roles.marks[scatter(start as u64) % Self::MARKS] = true;
+                roles.has_callees |= matches!(role, Role::Atomic { .. } | Role::Allocator);
+                roles.is_unoptimised |= matches!(role, Role::Atomic { is_load: true, .. });
+                roles.has_default_allocator |= matches!(role, Role::DefaultAllocator);
+            }
+        }
+        if !statics.is_empty() {
+            statics.sort_unstable_by_key(|range| range.start);
+            RUNTIME_STATICS.store(std::ptr::from_ref(heap::leak(statics)) as u64, SeqCst);
+        }
+        roles
+    }
+
+    #[inline(always)]
+    fn get(&self, address: usize) -> Option<Role> {
+        if self.marks[scatter(address as u64) % Self::MARKS] {
+            self.all.get(address as u64)
+        } else {
+            None
+        }
+    }
+
+    /// The role of a function whose calls are to be diverted.
+    fn callee(&self, address: usize) -> Option<Role> {
+        match self.get(address) {
+            role @ Some(Role::Atomic { .. }) => role,
+            role @ Some(Role::Allocator) if !self.has_default_allocator => role,
+            _ => None,
+        }
+    }
+}
+
+/// `is_own` says that synctest is linked into the object. The error completes a sentence about it.
+fn patch(object: &Loaded<'_>, is_own: bool) -> Result<(), &'static str> {
+    if cfg!(sanitizer) || *UNDER_VALGRIND {
+        return Err("runs under a sanitizer or valgrind");
+    }
+    let mut image = Image::open(object).ok_or("cannot be read from its file")?;
+    if is_own && image.symbols().is_none() {
+        return Err("has been stripped of the symbols that tell its code from synctest's");
+    }
+    let (roles, mut sites, mut are_minor) =
+        (Roles::of(object, &image), List::<Site>::new(), List::new());
+    let constants = object.segment(libc::PT_GNU_RELRO).unwrap_or_default();
+    let callee = |address| roles.callee(address);
+    let callee = roles.has_callees.then_some(&callee as &dyn Fn(usize) -> Option<Role>);
+    // An object with no unwind tables has no code but what the linker adds.
+    let _ = image.for_each_function(|start, code| {
+        let role = roles.get(start);
+        if matches!(role, None | Some(Role::Minor)) {
+            arch::find_sites(start, code, callee, &constants, &mut sites);
+            while are_minor.len() < sites.len() {
+                are_minor.push(role.is_some() && roles.is_unoptimised);
+            }
+        }
+    });
+    if sites.is_empty() {
+        return Ok(());
+    }
+
+    image.update_copy();
+    let (mut room, mut is_complete) = (Room::below(object.start()), true);
+    let salt = (image.code.len() as u64) << 32;
+    // A site's jump may use the bytes after it, so those must have their last value first.
+    while let (Some(site), Some(is_minor)) = (sites.pop(), are_minor.pop()) {
+        let is_load = matches!(site.role, Role::Atomic { is_load: true, .. });
+        let number = scatter(salt | (site.address - image.code.start) as u64) << Point::FLAGS;
+        let number = number
+            | if is_load { Point::LOAD } else { 0 }
+            | if is_minor { Point::MINOR } else { 0 };
+        is_complete &= arch::divert(&site, number, image.copy(site.address), &mut room).is_some();
+    }
+    // SAFETY: each instruction that differs leads to a stub, which does its work and comes back.
+    (room.seal().and_then(|()| unsafe { image.replace_code() }))
+        .ok_or("may not have its code changed")?;
+    if is_complete { Ok(()) } else { Err("has a few that no jump fits") }
+}
