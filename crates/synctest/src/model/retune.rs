@@ -1,12 +1,10 @@
 //! New options for a bubble that is running.
 
 use super::busy::Allowance;
-use super::chooser::{Act, Policy};
 use super::fairness::Fairness;
-use super::scheduler::{Id, Model};
+use super::scheduler::Model;
 use super::time::{NEVER, nanoseconds};
 use crate::config::Config;
-use crate::heap::List;
 use std::time::Duration;
 
 impl Model {
@@ -23,7 +21,7 @@ impl Model {
             let thread = &mut self.threads[id];
             (thread.idle_turns, thread.computed, thread.preempted_after) = (0, 0, NEVER);
         }
-        self.reseed(config.seed);
+        self.reseed(config.seed, &config.steering);
     }
 
     /// Allows `time_limit` from the time `origin`, or else the whole limit on jumps.
@@ -37,20 +35,5 @@ impl Model {
     /// Allows no more than `span` from now, and keeps the limit on jumps.
     pub fn limit_time(&mut self, span: Duration) {
         self.time_limit = self.time_limit.min(self.time.after(nanoseconds(span)).at);
-    }
-
-    /// Lets `seed` make the choices from here on. Only the current thread draws from it, so threads
-    /// that stay blocked make no difference to the schedule.
-    pub fn reseed(&mut self, seed: u64) {
-        let mut queued: List<Id> = List::new();
-        while self.has_runnable() {
-            queued.push(self.runnable.pop());
-        }
-        self.runnable.restart(Policy::of(seed));
-        for id in 0..self.threads.capacity() {
-            self.runnable.note(id, Act::SteppedAside);
-        }
-        self.runnable.note(self.current, Act::Started);
-        queued.iter().for_each(|&id| self.runnable.push(id));
     }
 }

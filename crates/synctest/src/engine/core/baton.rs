@@ -193,6 +193,7 @@ pub fn take(handle: &mut Handle, step: Step) -> bool {
 }
 
 fn choose(engine: &mut Engine, may_stay: bool) -> Option<Place> {
+    engine.model.has_chosen |= tree(engine).others().ready + u32::from(may_stay) > 1;
     let tree = tree(engine);
     let (others, seed) = (*tree.others(), tree.page.settings.seed.load(SeqCst));
     tree.page.table.choose(tree.place, &others, seed, may_stay)

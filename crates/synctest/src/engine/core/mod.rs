@@ -3,8 +3,8 @@
 pub mod baton;
 mod failure;
 mod handle;
-mod others;
 mod journal;
+mod others;
 mod parts;
 pub mod real_time;
 mod review;

@@ -44,7 +44,7 @@ pub fn let_others_run(handle: &mut Handle) {
     if handle.model.clock == Clock::Real {
         real_time::catch_up(handle);
     }
-    handle.model.reseed(0);
+    handle.model.reseed(0, &crate::model::Steering::NONE);
     handle.step_aside();
 }
 

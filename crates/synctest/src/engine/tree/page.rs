@@ -137,6 +137,7 @@ impl Settings {
         Config {
             seed: if seed == 0 { 0 } else { (seed ^ own).max(1) },
             entropy: self.has_entropy.load(SeqCst).then(|| self.entropy.load(SeqCst) ^ own),
+            steering: crate::model::Steering::NONE,
             start: std::time::UNIX_EPOCH,
             clock: Default::default(),
             time_limit: None,
