@@ -59,6 +59,8 @@ impl Policy {
 #[derive(Clone, Copy, Default)]
 struct Thread {
     priority: u64,
+    /// Its place among the threads that have started under this seed. Slots depend on earlier ones.
+    order: u64,
     /// The address of the operation that it is paused before, or zero.
     pending: usize,
     /// The stack pointer at its first point.
@@ -71,6 +73,7 @@ pub struct Chooser {
     random: Random,
     policy: Policy,
     threads: List<Thread>,
+    admitted: u64,
     visits: [u16; VISITS as usize],
     /// The priorities that were last given below and above all others. Drawn ones lie between.
     lowest: u64,
@@ -93,6 +96,7 @@ impl Chooser {
             random,
             policy,
             threads: List::new(),
+            admitted: 0,
             visits: [0; _],
             lowest,
             highest,
@@ -103,8 +107,17 @@ impl Chooser {
         if self.policy.favours_creators && id != ROOT {
             self.creator = Some(creator);
         }
-        let thread = Thread { priority: self.random.priority(), pending: 0, first_stack: 0 };
+        self.admitted += 1;
+        let thread =
+            Thread { priority: self.random.priority(), order: self.admitted, ..Thread::default() };
         if self.threads.len() == id { self.threads.push(thread) } else { self.threads[id] = thread }
+    }
+
+    /// Gives the next slot to a thread that started before the seed took over.
+    pub fn admit_earlier(&mut self, is_current: bool) {
+        self.lowest -= 1;
+        let priority = if is_current { self.random.priority() } else { self.lowest };
+        self.threads.push(Thread { priority, ..Thread::default() });
     }
 
     /// Puts a thread below all the others.
@@ -149,7 +162,8 @@ impl Chooser {
             return self.random.next() >> 32 < self.policy.steady;
         }
         let place = point.site as u64 | self.depth(id, point) << 32;
-        let visits = &mut self.visits[(scatter(place ^ place >> 20 ^ id as u64) % VISITS) as usize];
+        let visits = &mut self.visits
+            [(scatter(place ^ place >> 20 ^ self.threads[id].order) % VISITS) as usize];
         *visits += (*visits != u16::MAX) as u16;
         let visits = *visits as u64;
         let draw = match self.policy.is_shared {

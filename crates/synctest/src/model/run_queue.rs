@@ -26,7 +26,7 @@ impl RunQueue {
         }
     }
 
-    fn straighten(&mut self) {
+    pub(super) fn straighten(&mut self) {
         self.ring.rotate_left(self.head as usize);
         self.head = 0;
     }

@@ -3,7 +3,7 @@
 use super::chooser::Chooser;
 use super::point::Point;
 use super::scheduler::{Id, Model, ROOT, State};
-use super::script::{Script, Switch};
+use super::script::{Script, Steering, Switch};
 use crate::config::Config;
 use crate::event::{EventKind, ThreadNumber, Wait};
 
@@ -49,14 +49,13 @@ pub struct Switching {
 }
 
 impl Switching {
-    fn new(config: &Config) -> Self {
-        let steering = &config.steering;
+    fn new(seed: u64, steering: &Steering, is_tracing: bool) -> Self {
         let is_steered = steering.switches.is_some() || steering.journal.is_some();
         // A script's visits must not depend on whether other threads happen to be runnable.
         let lone_points = if is_steered { POINTS } else { 0 };
         Self {
-            chooser: steering.switches.is_none().then(|| Chooser::new(config.seed)),
-            script: (is_steered || config.trace).then(|| Script::new(steering)),
+            chooser: steering.switches.is_none().then(|| Chooser::new(seed)),
+            script: (is_steered || is_tracing).then(|| Script::new(steering)),
             running: (0, 0),
             pause: None,
             points: POINTS,
@@ -91,7 +90,29 @@ impl Model {
 
     #[cold]
     fn start_switching(&mut self, config: &Config) {
-        self.switching = if config.seed == 0 { None } else { Some(Switching::new(config)) };
+        self.switching =
+            (config.seed != 0).then(|| Switching::new(config.seed, &config.steering, config.trace));
+    }
+
+    /// Lets `seed` make the choices from here on. Only the current thread draws from it, so threads
+    /// that stay blocked make no difference to the schedule.
+    pub fn reseed(&mut self, seed: u64, steering: &Steering) {
+        self.runnable.straighten();
+        (self.switching, self.runnable.least_for_points) = (None, u32::MAX);
+        if seed == 0 {
+            return;
+        }
+        let mut switching = Switching::new(seed, steering, self.log.is_tracing());
+        for id in 0..self.threads.capacity() {
+            switching
+                .chooser
+                .iter_mut()
+                .for_each(|chooser| chooser.admit_earlier(id == self.current));
+            switching.script.iter_mut().for_each(|script| script.admit(id));
+        }
+        (switching.running, switching.jumps) = ((self.current, self.number()), self.jumps);
+        self.runnable.least_for_points = switching.least_for_points();
+        self.switching = Some(switching);
     }
 
     #[inline(always)]

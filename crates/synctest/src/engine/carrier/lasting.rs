@@ -15,7 +15,7 @@ impl Carrier {
     /// All the memory that the watchdog writes, and the count by which it tells bubbles apart. It must
     /// have been started.
     pub(in crate::engine) fn lasting_memory(&self) -> Option<[Range<usize>; 6]> {
-        while watchdog::PTHREAD.load(SeqCst) == 0 {
+        while watchdog::thread_id() == 0 {
             kernel::give_way();
         }
         let (mut stack, mut size) = (std::ptr::null_mut(), 0);

@@ -47,6 +47,7 @@ pub struct Progress {
     pub passed: AtomicU64,
     pub has_chosen: AtomicBool,
     /// The most threads that a schedule has had at once.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only rewinding uses it"))]
     pub threads: AtomicU32,
     /// Whether rewinding has been of use, or may be next time.
     pub is_promising: AtomicBool,
