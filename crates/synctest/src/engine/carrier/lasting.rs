@@ -35,7 +35,7 @@ impl Carrier {
             bytes_of(&watchdog::STATE),
             bytes_of(&self.watch),
             bytes_of(&self.pokes),
-            bytes_of(&self.overdue),
+            bytes_of(&self.age),
             bytes_of(&self.generation),
         ])
     }
