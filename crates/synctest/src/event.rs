@@ -1,5 +1,9 @@
 //! The words that the model, the engine and the reports share.
 
+mod net;
+
+pub use net::*;
+
 /// Numbers a bubble's threads in the order they started. The first is 0; none is used twice.
 pub type ThreadNumber = u32;
 
@@ -145,6 +149,10 @@ pub enum EventKind {
     Panicked,
     /// The thread stepped the calendar.
     CalendarStep,
+    /// The thread has started on that host, which is not the test's own.
+    OnHost(HostNumber),
+    /// Something has happened on the network. In place of a thread, the event has a [`host_lane`].
+    Net(NetEvent),
     /// The clock jumped this many nanoseconds.
     Jump(u64),
     /// The clock followed real time for this many nanoseconds.

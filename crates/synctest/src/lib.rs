@@ -106,7 +106,7 @@ mod unsupported;
 use unsupported::{engine, harness};
 
 pub use api::{
-    Bubble, block_on, elapsed, idle, is_active, run, set_system_time, sleep, step, wait,
+    Bubble, block_on, elapsed, idle, is_active, net, run, set_system_time, sleep, step, wait,
 };
 pub use report::Failure;
 pub use synctest_options::{Clock, Latency};

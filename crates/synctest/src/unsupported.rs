@@ -51,6 +51,31 @@ pub mod engine {
     pub fn set_system_time(_: SystemTime) -> Option<()> {
         None
     }
+
+    pub mod hosts {
+        use crate::event::{HostNumber, LinkChange, Misuse};
+
+        macro_rules! refuse {
+            ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {$(
+                pub fn $name($(_: $argument),*) -> Result<$result, Misuse> {
+                    Err(Misuse::Outside)
+                }
+            )*};
+        }
+
+        refuse! {
+            add(&str) -> (u64, HostNumber);
+            enter(u64, HostNumber) -> HostNumber;
+            change_link(u64, [HostNumber; 2], bool, LinkChange) -> ();
+            reset(u64, [HostNumber; 2], bool) -> ();
+            partition(&[HostNumber], &[HostNumber]) -> ();
+            heal() -> ();
+            check(u64) -> ();
+            crash(u64, HostNumber) -> ();
+        }
+
+        pub fn leave(_: u64, _: HostNumber) {}
+    }
 }
 
 /// Every way to start a bubble fails with the reason.

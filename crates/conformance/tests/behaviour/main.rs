@@ -11,6 +11,7 @@ mod libc_threads;
 mod libraries;
 mod loopback;
 mod native;
+mod network;
 mod other_tests;
 mod outside;
 mod outside_descriptors;

@@ -2,6 +2,7 @@
 
 mod bubble;
 mod future;
+pub mod net;
 mod time;
 
 pub use bubble::{Bubble, run};

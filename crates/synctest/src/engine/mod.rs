@@ -21,6 +21,8 @@ pub mod signals;
 
 pub mod tree;
 
+pub mod net;
+
 pub mod io;
 
 pub mod cpu_clocks;
@@ -50,6 +52,7 @@ pub use life::gate::{
 };
 #[allow(unused_imports, reason = "one is for the C interface")]
 pub use life::points::{at_lock, offer_switch_at, patch_atomics};
+pub use life::hosts;
 pub use life::process::{
     IDENTIFY, after_starting, before_starting, identify, in_forked_child, is_first_copy,
     layout_of_first_copy, prepare, replacing_program, starting_others, without_traps,

@@ -16,6 +16,7 @@ mod jumps;
 #[cfg(target_arch = "aarch64")]
 mod loader;
 mod locks;
+mod names;
 mod panics;
 mod processes;
 mod python;

@@ -114,6 +114,19 @@ impl<T> List<T> {
     }
 }
 
+impl List<u8> {
+    pub fn zeroed(len: u32) -> Self {
+        let mut list = Self::new();
+        if len != 0 {
+            list.grow_to(len);
+            // SAFETY: the block has room for that many bytes.
+            unsafe { list.items.write_bytes(0, len as usize) };
+            list.len = len;
+        }
+        list
+    }
+}
+
 impl<T> Default for List<T> {
     fn default() -> Self {
         Self::new()

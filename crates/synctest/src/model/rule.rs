@@ -4,7 +4,7 @@
 //! time can only [pass](Model::pass), at the pace of a busy loop or of real time.
 
 use super::queues::{END, Key};
-use super::scheduler::{Model, thread_slot};
+use super::scheduler::{Model, NETWORK_SLOT, thread_slot};
 use super::time::NEVER;
 use crate::config::Clock;
 use crate::event::{Event, EventKind, Hold, ThreadNumber, Wait, Waker};
@@ -103,7 +103,11 @@ impl Model {
         self.jump(deadline, self.number());
         // Only the clock has changed, so the threads that are now due can run at once.
         self.fire_due();
-        if self.has_runnable() && self.due_alarms.is_empty() { Step::Run } else { Step::Again }
+        if self.has_runnable() && self.due_alarms.is_empty() && !self.is_network_due {
+            Step::Run
+        } else {
+            Step::Again
+        }
     }
 
     /// [`Self::decide`] for a thread that is about to sleep until the earliest deadline of all. If
@@ -254,8 +258,10 @@ impl Model {
             let slot = self.timers.pop();
             if slot == thread_slot(slot / 2) {
                 self.ready(slot / 2, Waker::Deadline);
+            } else if slot == NETWORK_SLOT {
+                self.is_network_due = true;
             } else {
-                self.due_alarms.push(slot / 2);
+                self.due_alarms.push(slot / 2 - 1);
             }
         }
     }

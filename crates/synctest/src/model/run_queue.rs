@@ -52,6 +52,12 @@ impl RunQueue {
         }
     }
 
+    /// Drops the thread that has just been promoted.
+    pub fn remove_first(&mut self) {
+        (*self.ring)[..self.len as usize].rotate_left(1);
+        self.len -= 1;
+    }
+
     /// Takes the first thread. The queue must not be empty.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pop(&mut self) -> u32 {

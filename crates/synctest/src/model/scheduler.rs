@@ -10,7 +10,7 @@ use super::time::{Deadline, NEVER, Stamp, Time, nanoseconds};
 use super::timers::Timers;
 use super::tree::Elsewhere;
 use crate::config::{Clock, Config};
-use crate::event::{EventKind, Hold, ThreadNumber, Wait, Waker};
+use crate::event::{EventKind, HOME, Hold, HostNumber, ThreadNumber, Wait, Waker};
 use crate::heap::{List, Slab};
 
 /// A thread's slot. Unlike its number, it is used again once the thread has been forgotten.
@@ -32,6 +32,9 @@ pub enum State {
 pub struct Thread {
     pub number: ThreadNumber,
     pub state: State,
+    /// The host that it is on, and the one that it was started on.
+    pub host: HostNumber,
+    pub born_on: HostNumber,
     /// What it last waited for, and since when.
     pub wait: Wait,
     pub since: u64,
@@ -58,6 +61,10 @@ pub struct Model {
     pub clock: Clock,
     /// The alarms that have come due, for the engine to act on.
     pub due_alarms: List<u32>,
+    /// Whether the network's timer has come due.
+    pub is_network_due: bool,
+    /// What each host's calendar read, or would have read, at the start. Empty while there are no hosts.
+    pub calendars: List<Stamp>,
     /// Set when the body has returned: no timer fires any more.
     pub stopped: bool,
     /// The thread whose end stops the clock, if the body is not on the root.
@@ -106,8 +113,10 @@ pub(super) const fn thread_slot(id: Id) -> u32 {
     id * 2
 }
 
+pub(super) const NETWORK_SLOT: u32 = 1;
+
 const fn alarm_slot(alarm: u32) -> u32 {
-    alarm * 2 + 1
+    alarm * 2 + 3
 }
 
 impl Model {
@@ -125,6 +134,9 @@ impl Model {
         self.due_alarms.clear();
         self.rechecks.clear();
         self.restart_switching(config);
+        self.calendars.clear();
+        self.is_network_due = false;
+        self.runnable.restart(Policy::of(config.seed));
         self.log.restart(config.trace);
         (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
         (self.jumps, self.skipped, self.next_number, self.paused_loops) = (0, 0, 0, 0);
@@ -142,6 +154,8 @@ impl Model {
         let id = self.threads.insert(Thread {
             number: self.next_number,
             state: State::Runnable,
+            host: HOME,
+            born_on: HOME,
             wait: Wait::Sleep,
             since: self.time.now,
             woken: None,
@@ -198,6 +212,11 @@ impl Model {
             self.number()
         });
         self.log.record(self.time.now, self.threads[id].number, kind);
+        let host = self.host();
+        if host != HOME {
+            (self.threads[id].host, self.threads[id].born_on) = (host, host);
+            self.log.record(self.time.now, self.threads[id].number, EventKind::OnHost(host));
+        }
         self.runnable.push(id);
         id
     }
@@ -241,11 +260,26 @@ impl Model {
         }
     }
 
-    /// Steps the calendar, and returns how far forward.
-    pub fn set_calendar(&mut self, stamp: Stamp) -> i128 {
-        let step = self.time.set_calendar(stamp);
-        self.timers.step_calendar(step);
-        self.record(EventKind::CalendarStep);
-        step
+    /// Moves an alarm's timer, if it is set on a calendar that has been stepped forward by `step`.
+    pub fn step_alarm(&mut self, alarm: u32, step: i128) {
+        let deadline = self.timers.get(alarm_slot(alarm));
+        if deadline.stepped(step) != deadline {
+            self.set_alarm(alarm, deadline.stepped(step));
+        }
+    }
+
+    /// Sets or clears the network's timer.
+    pub fn set_network_timer(&mut self, at: u64) {
+        self.is_network_due = false;
+        self.timers.cancel(NETWORK_SLOT);
+        if at != NEVER {
+            self.timers.set(NETWORK_SLOT, Deadline::at(at));
+        }
+    }
+
+    /// Takes a thread out of those that can run.
+    pub fn unqueue(&mut self, id: Id) {
+        self.runnable.promote(id);
+        self.runnable.remove_first();
     }
 }

@@ -230,7 +230,7 @@ proptest! {
                 expected.push(((at as i128 - if is_calendar { step } else { 0 }) as u64, slot));
             }
         }
-        timers.step_calendar(step);
+        timers.step_calendar(step, |_| true);
         expected.sort_by_key(|&(at, _)| at);
         let fired = std::iter::from_fn(|| (timers.earliest() != NEVER).then(|| (timers.earliest(), timers.pop())));
         prop_assert_eq!(fired.collect::<Vec<_>>(), expected);

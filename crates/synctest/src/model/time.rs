@@ -115,7 +115,7 @@ pub struct Time {
     /// Nanoseconds since the start.
     pub(super) now: u64,
     /// What the calendar read, or would have read, at the start.
-    calendar: Stamp,
+    pub(super) calendar: Stamp,
     /// The time that `elapsed()` counts from. It is zero unless the bubble has been retuned.
     began: u64,
 }

@@ -99,13 +99,15 @@ impl Timers {
         slot
     }
 
-    pub fn step_calendar(&mut self, step: i128) {
+    pub fn step_calendar(&mut self, step: i128, is_moved: impl Fn(u32) -> bool) {
         if let Some(front) = self.front.take() {
             self.insert(front);
         }
         for place in 0..self.heap.len() {
             let mut entry = self.heap[place];
-            entry.deadline = entry.deadline.stepped(step);
+            if is_moved(entry.slot) {
+                entry.deadline = entry.deadline.stepped(step);
+            }
             self.rise(place, entry);
         }
     }

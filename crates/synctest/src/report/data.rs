@@ -86,6 +86,8 @@ pub struct Timeline {
     pub tasks: BTreeMap<ThreadNumber, String>,
     /// What each [`Wait::Await`] says of its task.
     pub awaits: Vec<String>,
+    /// The hosts, if the bubble has any.
+    pub hosts: super::Hosts,
 }
 
 /// The totals of a bubble.

@@ -9,7 +9,8 @@ use std::fmt::Display;
 const SHOWN: usize = 12;
 
 impl Timeline {
-    /// A heading and a line for each of the last events, or nothing if there were none.
+    /// A heading and a line for each of the last events, or nothing if there were none. Any hosts
+    /// come first.
     pub fn last_events(&self) -> impl Display + use<> {
         let shown = &self.events[self.events.len().saturating_sub(SHOWN)..];
         let total = self.dropped + self.events.len() as u64;
@@ -23,7 +24,10 @@ impl Timeline {
         for (event, time) in shown.iter().zip(times) {
             text += &format!("\n  {time:>width$}  {}", self.describe(event));
         }
-        text
+        match self.hosts.summary() {
+            hosts if hosts.is_empty() => text,
+            hosts => format!("{hosts}\n\n{text}"),
+        }
     }
 
     /// Takes out the last panic of the body's thread, which stood for an error that it returned.
@@ -48,6 +52,8 @@ impl Timeline {
             EventKind::Chosen(_) => format!("the seed switches to {thread}"),
             EventKind::Panicked => format!("{thread} panics"),
             EventKind::CalendarStep => format!("{thread} steps the calendar"),
+            EventKind::OnHost(host) => format!("{thread} is on {}", self.hosts.label(host)),
+            EventKind::Net(net) => format!("{thread} {}", self.describe_net(net)),
             EventKind::Jump(by) => format!("the clock jumps {}", nanos(by)),
             EventKind::RealTime(by) => format!("the clock follows real time for {}", nanos(by)),
             EventKind::Busy(by) => format!("a busy loop moves the clock {}", nanos(by)),

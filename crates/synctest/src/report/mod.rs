@@ -6,6 +6,7 @@ mod data;
 mod events;
 mod failure;
 mod hint;
+mod network;
 mod notice;
 #[cfg(test)]
 mod samples;
@@ -21,6 +22,7 @@ mod words;
 
 pub use data::{Cause, Failure, JumpNotice, Notice, Summary, ThreadReport, Timeline};
 pub use failure::Repeat;
+pub use network::Hosts;
 pub use notice::{Limit, TickNotice};
 pub use tasks::{Awaits, TaskReport};
 pub use words::{Plain, count};

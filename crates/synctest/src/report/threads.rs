@@ -69,7 +69,8 @@ impl Group<'_> {
     pub fn write(&self, f: &mut Formatter<'_>, failure: &Failure, stacks: Stacks) -> fmt::Result {
         let crowded = self.members.len() > LISTED;
         for &(thread, activity) in &self.members[..if crowded { 1 } else { self.members.len() }] {
-            let label = thread_label(thread.number, thread.name.as_deref());
+            let label = thread_label(thread.number, thread.name.as_deref())
+                + &failure.timeline.hosts.suffix(thread.number, thread.name.as_deref());
             write!(f, "\n  {label} {}", activity.describe(&failure.timeline))?;
             match (thread.wait, thread.deadline) {
                 (None, _) => {}

@@ -1,7 +1,7 @@
 //! The small pieces that every report and timeline is written with.
 
 use super::Timeline;
-use crate::event::{Hold, ThreadNumber, Wait, Waker};
+use crate::event::{Hold, ThreadNumber, Wait, Waker, lane_host};
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
@@ -46,8 +46,15 @@ pub fn thread_label(number: ThreadNumber, name: Option<&str>) -> String {
 
 impl Timeline {
     pub(super) fn label(&self, number: ThreadNumber) -> String {
-        let thread = || thread_label(number, self.names.get(&number).map(String::as_str));
-        self.tasks.get(&number).cloned().unwrap_or_else(thread)
+        let name = self.names.get(&number).map(String::as_str);
+        match lane_host(number) {
+            Some(host) => self.hosts.label(host),
+            None => {
+                self.tasks.get(&number).cloned().unwrap_or_else(|| {
+                    thread_label(number, name) + &self.hosts.suffix(number, name)
+                })
+            }
+        }
     }
 
     /// Completes a sentence that starts with the waiting thread.

@@ -37,6 +37,17 @@ pub fn open(folder: i32, path: &std::ffi::CStr, flags: i32) -> isize {
     unsafe { raw!(SYS_openat, folder, path.as_ptr(), flags) }
 }
 
+/// Releases every lock that this process has on the file through `fd`.
+pub fn unlock(fd: i32) {
+    // SAFETY: the structure is plain integers, whose zeros cover the whole file.
+    unsafe {
+        let whole = libc::flock { l_type: libc::F_UNLCK as i16, ..kernel::zeroed() };
+        raw!(SYS_flock, fd, libc::LOCK_UN);
+        raw!(SYS_fcntl, fd, libc::F_SETLK, &raw const whole);
+        raw!(SYS_fcntl, fd, libc::F_OFD_SETLK, &raw const whole);
+    }
+}
+
 pub fn is_terminal(fd: i32) -> bool {
     let mut settings = [0_u8; 64];
     // SAFETY: the buffer is larger than the kernel's `termios`.

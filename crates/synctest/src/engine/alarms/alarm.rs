@@ -3,6 +3,7 @@
 use crate::engine::cpu_clocks::CpuClock;
 use crate::engine::io::EndpointId;
 use crate::engine::threads::Start;
+use crate::event::{HOME, HostNumber};
 use crate::model::{Deadline, Id, NEVER, Scale};
 
 /// What an alarm does when it comes due.
@@ -62,6 +63,8 @@ pub struct Alarm {
     /// Whether a step of the calendar cancels it, and whether one has.
     pub cancels_on_step: bool,
     pub is_cancelled: bool,
+    /// The host on whose calendar it was set.
+    pub host: HostNumber,
 }
 
 impl Alarm {
@@ -75,6 +78,7 @@ impl Alarm {
             overruns: 0,
             cancels_on_step: false,
             is_cancelled: false,
+            host: HOME,
         }
     }
 

@@ -159,6 +159,7 @@ impl AlarmsPart<'_> {
             deadline,
             interval: setting.interval.span(),
             overruns,
+            host: self.model.host(),
             cancels_on_step: mode == Mode::Cancellable && base == Base::Virtual(Scale::Calendar),
             ..Alarm::new(bell, base)
         };

@@ -81,14 +81,18 @@ impl AlarmsPart<'_> {
         self.descriptors.look_again();
     }
 
-    /// The calendar has been stepped forward by `step`.
+    /// The calendar of the current thread's host has been stepped forward by `step`.
     pub(in crate::engine) fn step(&mut self, step: i128) {
         for &id in self.state.all.indices().iter() {
             let alarm @ Alarm { base: Base::Virtual(_), .. } = &mut self.state.all[id] else {
                 continue;
             };
+            if alarm.host != self.model.host() {
+                continue;
+            }
             alarm.catch_up(self.model.now());
             alarm.deadline = alarm.deadline.stepped(step);
+            self.model.step_alarm(id, step);
             if alarm.cancels_on_step {
                 alarm.is_cancelled = true;
                 self.model.due_alarms.push(id);

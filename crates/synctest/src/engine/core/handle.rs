@@ -69,6 +69,7 @@ impl Handle {
             if (*engine).world.cpu_clocks.is_exact() {
                 (*engine).world.cpu_clocks.count((*engine).model.current);
             }
+            (*engine).model.show_calendar(to);
             let (threads, current) = (&mut (*engine).threads, &mut (*engine).model.current);
             let context = threads[to].context;
             let from = &raw mut threads[*current].context.stack_pointer;

@@ -3,7 +3,7 @@
 use super::world::World;
 use crate::engine::orphans;
 use crate::engine::tree::Tree;
-use crate::event::{Hold, Wait};
+use crate::event::{Hold, HostNumber, Wait};
 use crate::model::tree::{news, standing};
 use crate::model::{MILLISECOND, Model, State, Step, Surroundings};
 use crate::sys::actions::Action;
@@ -29,6 +29,7 @@ impl World {
     pub fn join_tree(&mut self, mut tree: Tree) {
         self.early_waits.iter().for_each(|&(id, address)| tree.begin_shared_wait(id, address));
         self.descriptors.join_tree(tree.page, tree.links.events);
+        self.descriptors.join_network(tree.page.id.load(SeqCst), tree.is_first());
         self.files.join_tree(&tree.page.files, (!tree.is_first()).then(|| tree.number()));
         self.outside.join_tree(tree.page);
         self.tree = Some(tree);
@@ -107,14 +108,24 @@ impl World {
 
     pub fn take_calendar(&mut self, model: &mut Model, moves_timers: bool) {
         let Some(tree) = &self.tree else { return };
-        let step = model.follow_calendar(tree.page.calendar.read(), moves_timers);
-        self.alarms(model).step(step);
+        let (page, own) = (tree.page, model.host());
+        // A child has only its own host.
+        let count = model.calendars.len() as HostNumber;
+        for host in if count == 0 { own..own + 1 } else { 0..count } {
+            let origin = page.calendars[usize::from(host)].read();
+            model.move_to(host);
+            if origin != model.calendar_origin() {
+                let step = model.follow_calendar(origin, moves_timers);
+                self.alarms(model).step(step);
+            }
+        }
+        model.move_to(own);
     }
 
     /// Called when this process has changed the calendar, with the news that says how.
     pub fn share_calendar(&mut self, model: &Model, news: u32) {
         if let Some(tree) = self.live_tree() {
-            tree.page.calendar.set(model.calendar_origin());
+            tree.page.calendars[usize::from(model.host())].set(model.calendar_origin());
             tree.rouse_each(news, |_| true);
         }
     }

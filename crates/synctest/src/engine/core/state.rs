@@ -58,6 +58,8 @@ pub struct Engine {
     /// nothing to report, however long it waits.
     pub(in crate::engine) stands_by: bool,
     pub(in crate::engine) errand: Errand,
+    /// The thread that is crashing a host, while the threads of that host finish their calls.
+    pub(in crate::engine) crasher: Option<Id>,
     /// The thread that runs errands.
     pub(in crate::engine) runner: Id,
 }
@@ -82,6 +84,7 @@ impl Engine {
             rescue: None,
             stands_by: false,
             errand: Errand::None,
+            crasher: None,
             runner: ROOT,
         }
     }

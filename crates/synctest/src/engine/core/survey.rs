@@ -3,10 +3,10 @@
 use super::baton;
 use super::handle::Handle;
 use super::state::{Engine, Errand};
-use crate::event::{Event, EventKind, Wait};
+use crate::event::{Event, EventKind, HOME, Wait};
 use crate::model::tree::{FIRST, Place, Status};
 use crate::model::{HIDDEN, Id, NEVER, ROOT, State};
-use crate::report::{Awaits, Cause, Failure, Summary, ThreadReport, Timeline};
+use crate::report::{Awaits, Cause, Failure, Hosts, Summary, ThreadReport, Timeline};
 use std::backtrace::Backtrace;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::SeqCst;
@@ -163,7 +163,7 @@ fn raw_timeline(engine: &Engine) -> Timeline {
         |kind| matches!(kind, EventKind::Jump(_) | EventKind::RealTime(_) | EventKind::Busy(_));
     let shown = |event: Event| match event.thread {
         HIDDEN => is_move(event.kind).then_some(Event { thread: 0, ..event }),
-        _ => Some(event),
+        _ => (!matches!(event.kind, EventKind::OnHost(_))).then_some(event),
     };
     let mut events: Vec<_> = engine.model.log.events().filter_map(shown).collect();
     // A panic that is caught and resumed at once is one panic.
@@ -182,7 +182,30 @@ fn raw_timeline(engine: &Engine) -> Timeline {
             names.entry(number).or_insert(command);
         }
     }
-    Timeline { events, dropped: engine.model.log.dropped(), names, ..Timeline::default() }
+    Timeline {
+        events,
+        dropped: engine.model.log.dropped(),
+        names,
+        hosts: hosts(engine),
+        ..Timeline::default()
+    }
+}
+
+fn hosts(engine: &Engine) -> Hosts {
+    let Some(relay) = engine.world.descriptors.relay() else { return Hosts::default() };
+    let (network, model) = (&relay.network, &engine.model);
+    let describe =
+        |host| (String::from_utf8_lossy(network.host_name(host)).into(), network.is_down(host));
+    let past = model.log.events().filter_map(|event| match event.kind {
+        EventKind::OnHost(host) => Some((event.thread, host)),
+        _ => None,
+    });
+    let present = model.threads.iter().map(|(_, thread)| (thread.number, thread.host));
+    Hosts {
+        all: (1..=network.host_count() as u16).map(describe).collect(),
+        cuts: network.cuts().collect(),
+        threads: past.chain(present.filter(|&(_, host)| host != HOME)).collect(),
+    }
 }
 
 pub fn summary(engine: &Engine) -> Summary {

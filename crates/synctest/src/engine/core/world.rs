@@ -68,6 +68,7 @@ impl World {
         self.cpu_clocks.restart();
         self.outside.restart(config, process);
         self.descriptors.restart(self.carrier.traps_calls());
+        self.descriptors.configure_network(config);
         (self.notices, self.name) = (Some(config.notices), (config.name, arch::thread_pointer()));
         self.is_live = true;
     }
@@ -240,6 +241,9 @@ impl Surroundings for World {
             return None;
         };
         self.files.note_outside();
+        if matches!(hold, Hold::Helper | Hold::Thread | Hold::Child(_) | Hold::KernelIo) {
+            self.descriptors.expose_network();
+        }
         self.descriptors.look_again();
         model.note_unrepeatable(hold);
         if !self.is_out_of_patience() {

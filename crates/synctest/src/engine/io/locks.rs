@@ -5,7 +5,8 @@ use super::files::Inode;
 use super::kind::Kind;
 use super::skipped::Behind;
 use crate::engine::Part;
-use crate::event::Hold;
+use crate::event::{Hold, HostNumber};
+use crate::sys::io;
 
 /// The kernel keeps the two kinds apart.
 #[derive(Clone, Copy)]
@@ -21,10 +22,15 @@ impl Descriptors {
         if let Kind::File(inode) = self.endpoints[id].kind { inode } else { None }
     }
 
-    /// The endpoint has taken or released a lock.
-    pub fn note_lock(&mut self, id: EndpointId, kind: LockKind, is_held: bool) {
-        self.endpoints[id].locks[kind as usize] = is_held;
-        self.inode(id).map(|inode| self.skipped.locks.remove(inode.key()));
+    /// Releases the locks that the threads of a crashed host have taken.
+    pub fn release_locks(&mut self, host: HostNumber) {
+        for &id in self.endpoints.indices().iter() {
+            let endpoint = &self.endpoints[id];
+            if endpoint.lock_host == host && endpoint.locks != [false; 2] && self.is_current(id) {
+                io::unlock(self.real(id));
+                self.endpoints[id].locks = [false; 2];
+            }
+        }
     }
 
     /// Whether the bubble has a lock on this endpoint's file through another endpoint.
@@ -41,6 +47,13 @@ impl Descriptors {
 }
 
 impl Part<'_, Descriptors> {
+    /// The endpoint has taken or released a lock.
+    pub fn note_lock(&mut self, id: EndpointId, kind: LockKind, is_held: bool) {
+        let endpoint = &mut self.state.endpoints[id];
+        (endpoint.locks[kind as usize], endpoint.lock_host) = (is_held, self.model.host());
+        self.inode(id).map(|inode| self.skipped.locks.remove(inode.key()));
+    }
+
     /// Another process has the lock. Says whether the clock has jumped since that was last found.
     pub fn find_lock_behind(&mut self, id: EndpointId) -> Option<Behind> {
         let (key, skipped) = (self.inode(id)?.key(), self.model.skipped);

@@ -2,6 +2,7 @@
 
 mod aside;
 mod classify;
+mod connections;
 mod datagrams;
 mod deferred;
 mod descriptors;
@@ -11,8 +12,10 @@ mod files;
 mod kernel_io;
 mod kind;
 mod locks;
+mod network;
 mod numbers;
 mod outside;
+mod private;
 mod readiness;
 mod skipped;
 mod socket_calls;
@@ -23,7 +26,7 @@ mod tree;
 
 pub use descriptors::{Descriptors, EndpointId, READABLE, TROUBLE, TimerChange, WRITABLE};
 pub use files::{Files, Inode, Timestamp};
-pub use kind::{Direction, Kind, Protocol, Route, Socket};
+pub use kind::{Connection, Direction, Kind, Protocol, Route, Socket};
 pub use locks::LockKind;
 pub use numbers::{note_close, note_epoll_change, protect, unprotect};
 pub use outside::ANSWER_TIME;

@@ -159,7 +159,7 @@ impl Descriptors {
         let endpoint = &self.endpoints[id];
         endpoint.waiters + endpoint.pollers != 0
             || (depth < DEEPEST_EPOLL
-                && endpoint.epolls.iter().any(|&(epoll, _)| self.is_awaited(epoll, depth + 1)))
+                && endpoint.epolls.iter().any(|&(epoll, ..)| self.is_awaited(epoll, depth + 1)))
     }
 
     /// The kernel handles what is typed at a terminal some time later, and may then signal a process.
@@ -190,6 +190,7 @@ impl Descriptors {
         self.is_used
             && (!self.outside.is_empty()
                 || self.has_shared_state
+                || matches!(&self.net.relay, Some(relay) if relay.has_outside_servers())
                 || !self.kernel_io.is_empty()
                 || !self.contact.names.is_empty()
                 || matches!(self.skipped.polled, Some(_)))
@@ -221,6 +222,9 @@ impl Descriptors {
             })
         {
             return hold_of(self, id);
+        }
+        if let Some(hold) = self.net.relay.as_ref().and_then(|relay| relay.hold()) {
+            return Some(hold);
         }
         if self.kernel_io.may_act() { Some(Hold::KernelIo) } else { self.skipped.polled }
     }

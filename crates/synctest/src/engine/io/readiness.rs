@@ -15,6 +15,9 @@ use std::mem::MaybeUninit;
 /// by another test's thread, which the bubble assumes not to act, is noticed.
 const MOST_SKIPPED_LOOKS: u32 = 256;
 
+/// What an event of the relay has in place of an endpoint.
+const RELAY: u64 = u64::MAX;
+
 #[derive(Default)]
 pub(super) struct Watcher {
     /// The hidden epoll instance.
@@ -86,14 +89,28 @@ impl Descriptors {
         self.endpoints[id].is_watched || self.start_watching(id)
     }
 
-    #[cold]
-    fn start_watching(&mut self, id: EndpointId) -> bool {
+    /// The relay counts as a wait that never ends. Returns false if the kernel has no room to watch it.
+    pub(super) fn watch_relay(&mut self, fd: i32) -> bool {
+        self.open_watcher();
+        let event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: RELAY };
+        let added =
+            io::control_epoll(self.watcher.fd.unwrap_or(-1), libc::EPOLL_CTL_ADD, fd, event);
+        self.watcher.waits += u32::from(added.is_ok());
+        added.is_ok()
+    }
+
+    fn open_watcher(&mut self) {
         if self.watcher.fd.is_none() {
             let fd = io::new_epoll();
             self.watcher.fd = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
             // SAFETY: it has just been opened, and only its copy is kept.
             unsafe { kernel::close(fd) };
         }
+    }
+
+    #[cold]
+    fn start_watching(&mut self, id: EndpointId) -> bool {
+        self.open_watcher();
         let mut added = self.control(libc::EPOLL_CTL_ADD, id);
         if let (Err(libc::EINVAL | libc::ELOOP), Some(tree), Some(own)) =
             (added, self.watcher.tree, self.watcher.fd)
@@ -153,6 +170,9 @@ impl Descriptors {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn collect(&mut self, model: &mut Model) {
         self.notice_epoll_changes();
+        if self.has_network_work(model) {
+            self.run_network(model);
+        }
         if self.is_unchanged_since(self.watcher.looked_at)
             && self.watcher.skipped_looks < MOST_SKIPPED_LOOKS
         {
@@ -168,10 +188,11 @@ impl Descriptors {
         let mut buffer = [const { MaybeUninit::uninit() }; BATCH];
         loop {
             let events = io::epoll_events(self.watcher.fd.unwrap_or(-1), &mut buffer);
-            let mut index = 0;
+            let (mut index, mut has_relayed) = (0, false);
             while index < events.len() {
                 let event = events[index];
                 index += 1;
+                has_relayed |= event.u64 == RELAY;
                 let id = event.u64 as EndpointId;
                 let Some(endpoint) = self.endpoints.get(id) else { continue };
                 if endpoint.is_outside && !endpoint.is_output {
@@ -183,7 +204,9 @@ impl Descriptors {
                 model.wake(Key::endpoint(id), event.events, u32::MAX, Waker::Io);
                 self.endpoints[id].empty_at = u64::MAX;
             }
-            if events.len() < BATCH {
+            if has_relayed {
+                self.on_relay(model, crate::engine::net::Relay::pump);
+            } else if events.len() < BATCH {
                 return;
             }
         }

@@ -61,8 +61,12 @@ pub fn plant(handle: &mut Handle, library: Option<&CStr>) {
     else {
         return;
     };
-    page.id.store(kernel::random(), SeqCst);
-    page.calendar.set(handle.model.calendar_origin());
+    page.id.store(handle.world.descriptors.network_secret(), SeqCst);
+    page.calendars[0].set(handle.model.calendar_origin());
+    page.calendars
+        .iter()
+        .zip(handle.model.calendars.iter())
+        .for_each(|(to, &origin)| to.set(origin));
     page.table.reserve(processes::parent_id(), 0, 0);
     page.note_id(FIRST, kernel::process_id());
     page.table[FIRST].stop_expecting(fate::STARTING);
@@ -92,7 +96,7 @@ pub fn reserve(handle: &mut Handle) -> Option<Ticket> {
     baton::ensure(handle);
     let (page, links) = (page(handle)?, links(handle)?);
     let number = handle.model.number_child();
-    let place = match page.table.reserve(kernel::process_id(), number, 0) {
+    let place = match page.table.reserve(kernel::process_id(), number, handle.model.host().into()) {
         // Once the tree has ended, a child needs only its clock.
         _ if page.is_over.load(SeqCst) => FIRST + 1,
         Some(place) => place,
@@ -143,7 +147,7 @@ fn enter_tree(page: &'static Page, ticket: Ticket, command: &[u8]) -> Option<Han
     let config = page.settings.for_child(ticket.number);
     let mut handle = start(&config, Process::Child, page.clock.now(), None);
     handle.is_ambient = true;
-    handle.model.become_child(ticket.number);
+    handle.model.become_child(ticket.number, own.host.load(SeqCst) as u16);
     handle.tasks.ignore();
     attach(&mut handle, page, ticket, command);
     let engine = &mut *handle;

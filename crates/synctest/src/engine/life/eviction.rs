@@ -22,6 +22,9 @@ pub fn evict_all(handle: &mut Handle) {
 
 /// The last thing that a leftover does in the bubble. It returns on its lender.
 pub fn move_out(mut handle: Handle) {
+    if let Some(crasher) = handle.crasher {
+        super::hosts::halt(handle, crasher);
+    }
     let id = handle.model.current;
     let (mask, alternate_stack) = handle.signals().for_moving_out();
     let name = handle.threads.short_name(id);

@@ -5,6 +5,7 @@ pub mod descendants;
 mod eviction;
 mod frames;
 pub mod gate;
+pub mod hosts;
 mod nested;
 mod notifier;
 mod ownership;

@@ -28,6 +28,7 @@ pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
     let engine = &mut **handle;
     engine.model.retune(config, origin);
     engine.world.outside.retune(config);
+    engine.world.descriptors.retune_network(&mut engine.model, config, purpose == Purpose::Test);
     engine.world.files.retune(engine.stands_by);
     (engine.config, engine.entropy) = (*config, Entropy::new(config));
     engine.account = Account::starting(config.clock, now);

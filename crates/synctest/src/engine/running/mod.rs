@@ -2,6 +2,7 @@
 //! preempted or is parked.
 
 mod addresses;
+mod asking;
 mod away;
 mod blocking;
 mod futexes;
@@ -13,6 +14,7 @@ mod turns;
 mod unseen;
 
 pub use addresses::{holding, wait_on, wait_on_shared, wake_on, wake_shared};
+pub use asking::ask;
 pub use futexes::{requeue_on, wait_on_any};
 pub use outside_io::{await_slow_reader, give_skipped_time, give_time};
 pub use spin::stepped;

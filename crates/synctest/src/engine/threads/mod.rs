@@ -66,6 +66,8 @@ pub struct Thread {
     /// A thread outside the bubble joins or detaches it, so its lender must really exit.
     is_claimed: bool,
     is_cancelled: bool,
+    /// Its host has crashed. It never runs again, and no join of it returns.
+    is_abandoned: bool,
     name: names::Name,
     recent: recent::Recent,
 }
@@ -204,15 +206,15 @@ impl Part<'_, Threads> {
 
     #[inline(always)]
     pub fn has_ended(&self, id: Id) -> bool {
-        matches!(self.model.threads[id].state, State::Ended)
+        matches!(self.model.threads[id].state, State::Ended) && !self.state.all[id].is_abandoned
     }
 
     /// Notes that a thread outside joins or detaches this one. Returns it if it has ended.
     pub(super) fn claim(&mut self, pthread: libc::pthread_t) -> Option<Id> {
         let has_it = |&(id, _): &(Id, _)| id != ROOT && self.state[id].pthread == pthread;
-        let (id, thread) = self.model.threads.iter().find(has_it)?;
+        let (id, _) = self.model.threads.iter().find(has_it)?;
         self.state[id].is_claimed = true;
-        (thread.state == State::Ended).then_some(id)
+        self.has_ended(id).then_some(id)
     }
 
     /// Ends the current thread. Returns whether its lender is to be given back at once.
@@ -225,6 +227,14 @@ impl Part<'_, Threads> {
         }
         self.model.end();
         thread.is_detached || thread.is_claimed || thread.fit.is_none()
+    }
+
+    /// Stops the current thread for good. Its lender stays parked.
+    pub(super) fn abandon(&mut self) {
+        self.state.drop_cancellation(self.model.current);
+        let thread = self.current();
+        (thread.is_abandoned, thread.lender) = (true, None);
+        self.model.threads[self.model.current].state = State::Ended;
     }
 
     /// Has the thread forgotten as soon as it has ended.

@@ -7,6 +7,7 @@ use super::file_times::FileTimes;
 use super::journal::Journal;
 use crate::config::Config;
 use crate::event::{Hold, ThreadNumber};
+use crate::model::net::MOST_HOSTS;
 use crate::model::tree::{MOST_PROCESSES, Place, SharedClock, Table};
 use crate::model::{NEVER, Stamp, nanoseconds};
 use crate::sys::processes;
@@ -173,8 +174,6 @@ pub struct Page {
     pub unrepeatable: SharedHold,
     pub settings: Settings,
     pub clock: SharedClock,
-    /// What the calendar read, or would have read, at the start.
-    pub calendar: Shared<Stamp>,
     /// The programs that were last found able to join, by a hash of their status.
     pub joinable: [AtomicU64; 64],
     /// Whether any process but the first has started a child. Until then there are no orphans.
@@ -189,6 +188,10 @@ pub struct Page {
     pub foreign: Bits<{ 1 << 14 }>,
     /// The id of each process that has ever been in the tree. The kernel's are below 2²².
     ids: Bits<{ 1 << 16 }>,
+    /// What each host's calendar read, or would have read, at the start.
+    pub calendars: [Shared<Stamp>; MOST_HOSTS as usize + 1],
+    /// The keys of the names that Unix sockets of the tree have had, as a hash table with zeros for gaps.
+    pub names: [AtomicU64; 1 << 14],
     pub files: FileTimes,
     pub journal: Journal,
 }

@@ -1,7 +1,7 @@
 //! The clock that the processes of a tree share. Each has a copy in its model.
 
 use crate::config::Clock;
-use crate::event::{EventKind, ThreadNumber};
+use crate::event::{EventKind, HOME, HostNumber, ThreadNumber};
 use crate::model::time::Time;
 use crate::model::{Id, Model, NEVER, Scale, Stamp};
 use std::sync::atomic::Ordering::SeqCst;
@@ -115,6 +115,9 @@ impl Model {
         let (number, kind) = (self.next_number, EventKind::Started(self.number()));
         self.next_number = number.wrapping_add(1);
         self.log.record(self.time.now, number, kind);
+        if self.host() != HOME {
+            self.record_for(number, EventKind::OnHost(self.host()));
+        }
         number
     }
 
@@ -141,13 +144,14 @@ impl Model {
     pub fn follow_calendar(&mut self, origin: Stamp, moves_timers: bool) -> i128 {
         let reading = Time::starting(origin, self.time.now).read(Scale::Calendar);
         let step = self.time.set_calendar(reading) * i128::from(moves_timers);
-        self.timers.step_calendar(step);
+        self.follow_step(step);
         step
     }
 
     /// Makes this the model of that process.
-    pub fn become_child(&mut self, number: ThreadNumber) {
-        self.threads[self.current].number = number;
+    pub fn become_child(&mut self, number: ThreadNumber, host: HostNumber) {
+        let thread = &mut self.threads[self.current];
+        (thread.number, thread.host, thread.born_on) = (number, host, host);
     }
 
     /// The tree has ended and this process has not. It goes on at real speed.
