@@ -42,7 +42,6 @@ system_calls! {
     connect | __connect(a, b, c) => cancellable SYS_connect(a, b, c);
     accept(a, b, c) => cancellable SYS_accept(a, b, c);
     accept4(a, b, c, d) => cancellable SYS_accept4(a, b, c, d);
-    setsockopt(a, b, c, d, e) => SYS_setsockopt(a, b, c, d, e);
     getsockopt(a, b, c, d, e) => SYS_getsockopt(a, b, c, d, e);
 
     poll | __poll(a, b, c) => cancellable SYS_poll(a, b, c);

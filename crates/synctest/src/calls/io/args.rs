@@ -1,6 +1,7 @@
 //! The program's buffers, messages, paths and arrays, as types that are safe to use.
 
 use crate::calls::Reply;
+use crate::calls::Stop::Failed;
 use crate::calls::args::{Arg, In, Out};
 use crate::calls::reply::from_kernel;
 use crate::engine::io::Direction;
@@ -25,6 +26,8 @@ pub struct Piece {
 }
 
 impl Buffers {
+    pub const NONE: Self = Self::One(Piece { address: 0, length: 0 });
+
     /// # Safety
     /// The program's call may use `length` bytes at `address`, in its direction.
     #[inline(always)]
@@ -65,6 +68,57 @@ impl Buffers {
             done = done.saturating_sub(length);
             (rest.length != 0).then_some(Self::One(rest))
         })
+    }
+
+    /// Whether a buffer that is not empty is null.
+    #[inline(always)]
+    pub fn has_null(&self) -> bool {
+        match self {
+            Self::One(piece) => piece.address == 0 && piece.length != 0,
+            _ => self.pieces().any(|piece| piece.address == 0 && piece.length != 0),
+        }
+    }
+
+    /// The address and length of what is left of the buffer in which the first `done` bytes end.
+    #[inline(always)]
+    fn after(&self, done: usize) -> (usize, usize) {
+        let (rest, done) = match self {
+            Self::One(_) => (Some(*self), done),
+            _ => (self.rest(done, usize::MAX), 0),
+        };
+        match rest {
+            Some(Self::One(Piece { address: address @ 1.., length })) if done < length => {
+                (address + done, length - done)
+            }
+            _ => (1, 0),
+        }
+    }
+
+    /// For a write, the bytes that follow the first `done`, as far as they lie together.
+    #[inline(always)]
+    pub fn bytes(&self, done: usize) -> &[u8] {
+        let (address, length) = self.after(done);
+        // SAFETY: the buffer is as long as stated, and is not null.
+        unsafe { &*std::ptr::slice_from_raw_parts(address as *const u8, length) }
+    }
+
+    /// For a read, copies `bytes` to follow the first `done`. Returns how many have fitted.
+    pub fn put(&self, done: usize, bytes: &[u8]) -> usize {
+        let mut count = 0;
+        while count < bytes.len() {
+            let (address, room @ 1..) = self.after(done + count) else { break };
+            let length = if room < bytes.len() - count { room } else { bytes.len() - count };
+            // SAFETY: the buffer has that room, and is none of the engine's memory.
+            unsafe {
+                std::ptr::copy_nonoverlapping(
+                    &raw const bytes[count..] as *const u8,
+                    address as *mut u8,
+                    length,
+                )
+            };
+            count += length;
+        }
+        count
     }
 
     /// The value of a write to an eventfd.
@@ -179,6 +233,63 @@ impl Name {
     }
 }
 
+/// Room for a result, and the word that says how much. The call sets that word.
+#[derive(Clone, Copy)]
+pub struct Room {
+    piece: Piece,
+    length: Out<u32>,
+}
+
+impl Room {
+    /// # Safety
+    /// Until the call returns, `length` is null or points to a word, and `address` is null or has room
+    /// for as many bytes as that says now.
+    pub unsafe fn new(address: usize, length: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let (size, length) = unsafe { (In::<u32>::decode(length).get(), Out::decode(length)) };
+        Self { piece: Piece { address, length: size.unwrap_or(0) as usize }, length }
+    }
+
+    pub fn is_null(self) -> bool {
+        self.piece.address == 0
+    }
+
+    pub fn overwrite(self, bytes: &[u8]) -> usize {
+        Buffers::One(self.piece).put(0, bytes)
+    }
+
+    fn check(self) -> Reply {
+        match self.piece.length as i32 {
+            _ if self.length.is_null() || Buffers::One(self.piece).has_null() => {
+                Err(Failed(libc::EFAULT))
+            }
+            ..0 => Err(Failed(libc::EINVAL)),
+            _ => Ok(0),
+        }
+    }
+
+    /// The word gets the whole length of the address, even if that has not fitted.
+    pub fn put_address(self, address: &Address) -> Reply {
+        self.check()?;
+        self.overwrite(address.as_bytes());
+        self.length.put(address.as_bytes().len() as u32);
+        Ok(0)
+    }
+
+    /// For the value of an option.
+    pub fn put_words(self, words: &[i32]) -> Reply {
+        self.check()?;
+        let put = |done, word: &i32| done + Buffers::One(self.piece).put(done, &word.to_ne_bytes());
+        self.length.put(words.iter().fold(0, put) as u32);
+        Ok(0)
+    }
+
+    /// The family of the address that the kernel has put here.
+    pub fn family(self) -> Option<i32> {
+        Some(u16::from_ne_bytes(*Buffers::One(self.piece).bytes(0).first_chunk()?).into())
+    }
+}
+
 /// What `sendmsg` and `recvmsg` take.
 pub struct Message {
     pub buffers: Buffers,
@@ -217,6 +328,48 @@ impl Message {
                 Direction::Out => raw!(SYS_sendmsg, fd, header as *mut msghdr, flags),
             }
         })
+    }
+
+    /// As [`Self::transfer`], with `name` in place of the program's.
+    pub fn transfer_with(
+        &mut self,
+        name: &mut Address,
+        direction: Direction,
+        fd: i32,
+        flags: i32,
+    ) -> Reply {
+        let own = (self.header.msg_name, self.header.msg_namelen);
+        (self.header.msg_name, self.header.msg_namelen) = name.as_raw();
+        let reply = self.transfer(direction, fd, flags);
+        name.set_length(self.header.msg_namelen);
+        (self.header.msg_name, self.header.msg_namelen) = own;
+        reply
+    }
+
+    pub fn wants_name(&self) -> bool {
+        !self.header.msg_name.is_null()
+    }
+
+    /// Gives the program the sender of a message that it has received.
+    pub fn put_name(&mut self, name: &[u8]) {
+        if self.wants_name() {
+            let (address, length) =
+                (self.header.msg_name as usize, self.header.msg_namelen as usize);
+            Buffers::One(Piece { address, length }).put(0, name);
+            self.header.msg_namelen = name.len() as u32;
+        }
+    }
+
+    /// Whether a datagram was longer than the buffers.
+    pub fn was_cut(&self) -> bool {
+        self.header.msg_flags & libc::MSG_TRUNC != 0
+    }
+
+    /// What TCP gives has no sender and no control data.
+    #[inline(always)]
+    pub fn put_plain(&mut self, flags: i32) {
+        let header = &mut self.header;
+        (header.msg_namelen, header.msg_controllen, header.msg_flags) = (0, 0, flags);
     }
 
     #[inline(always)]

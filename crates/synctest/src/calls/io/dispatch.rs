@@ -3,7 +3,7 @@
 //! A handler that must change an argument gets the real call as a closure, which takes what may change.
 #![allow(non_upper_case_globals)]
 
-use super::args::{Array, Buffers, Message, Name, headers};
+use super::args::{Array, Buffers, Message, Name, Room, headers};
 use super::{descriptors, epoll, file_locks, files, kernel_io, message_queues, messages};
 use super::{polling, sockets, splice, transfer};
 use crate::calls::args::{Arg, Call, In, Out, decode};
@@ -11,7 +11,7 @@ use crate::calls::number::*;
 use crate::calls::reply::from_kernel;
 use crate::calls::{Reply, Stop};
 use crate::engine::Handle;
-use crate::engine::io::{Direction, Kind, Socket};
+use crate::engine::io::{Direction, Kind};
 use crate::model::Stamp;
 use crate::sys::arch::{Args, syscall};
 use crate::sys::kernel::args;
@@ -202,32 +202,35 @@ unsafe fn waiting(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply
 unsafe fn making(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply> {
     use descriptors::{create, create_pair, duplicate};
     let (&[a, b, c, d, e, _], fd) = (args, args[0] as i32);
-    let socket = || Kind::Socket(Socket::new(fd, b as i32, c as i32));
     // SAFETY: the caller's promise, and each handler takes the types of its call.
     Some(unsafe {
         let call = Call::new(number, *args);
         let on = |fd: i32| real!(number, fd, b, c, d, e);
         match number {
-            SYS_socket => create(handle, call, socket()),
-            SYS_socketpair => create_pair(handle, call, In::decode(d), socket()),
-            SYS_bind => sockets::bind(handle, fd, on),
+            SYS_socket => create(handle, call, sockets::kind(handle, fd, b as i32, c as i32)),
+            SYS_socketpair => create_pair(
+                handle,
+                call,
+                In::decode(d),
+                sockets::kind(handle, fd, b as i32, c as i32),
+            ),
+            SYS_bind => sockets::bind(handle, fd, Name::new(b, c as u32), on),
             SYS_listen => sockets::listen(handle, fd, on),
             SYS_shutdown => sockets::shut_down(handle, fd, b as i32, on),
             SYS_connect => sockets::connect(handle, fd, Name::new(b, c as u32), on),
-            SYS_accept => sockets::accept(handle, fd, 0, |fd| real!(SYS_accept4, fd, b, c, 0)),
-            SYS_accept4 => sockets::accept(handle, fd, d as i32, on),
+            SYS_accept => sockets::accept(handle, fd, 0, Room::new(b, if b == 0 { 0 } else { c })),
+            SYS_accept4 => {
+                sockets::accept(handle, fd, d as i32, Room::new(b, if b == 0 { 0 } else { c }))
+            }
+            SYS_getsockname => sockets::name(handle, fd, false, Room::new(b, c)),
+            SYS_getpeername => sockets::name(handle, fd, true, Room::new(b, c)),
             SYS_setsockopt => {
                 let value = Array::new(d, (e as i32).max(0) as usize / 4);
                 sockets::set_option(handle, fd, [b as i32, c as i32], value, on)
             }
-            SYS_getsockopt => sockets::get_option(
-                handle,
-                fd,
-                [b as i32, c as i32],
-                Out::decode(d),
-                In::decode(e),
-                call,
-            ),
+            SYS_getsockopt => {
+                sockets::get_option(handle, fd, [b as i32, c as i32], Room::new(d, e), on)
+            }
 
             SYS_epoll_create if fd <= 0 => Err(Stop::Forward),
             SYS_epoll_create => create(handle, Call::new(SYS_epoll_create1, args!()), Kind::Epoll),
@@ -260,7 +263,13 @@ unsafe fn making(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply>
             SYS_fcntl if matches!(b as i32, F_DUPFD | F_DUPFD_CLOEXEC) => {
                 duplicate(handle, fd, None, call)
             }
-            SYS_ioctl if b as u32 == FIONREAD as u32 => descriptors::count_unread(handle, fd),
+            SYS_ioctl if b as u32 == FIONREAD as u32 => {
+                sockets::count_queued(handle, fd, false, Out::decode(c))
+                    .unwrap_or_else(|| descriptors::count_unread(handle, fd))
+            }
+            SYS_ioctl if b as u32 == TIOCOUTQ as u32 => {
+                sockets::count_queued(handle, fd, true, Out::decode(c))?
+            }
             _ => return None,
         }
     })

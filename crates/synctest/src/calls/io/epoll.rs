@@ -56,7 +56,7 @@ pub fn control(
     let (Some(epoll), Some(member)) = (handle.endpoint(instance), handle.endpoint(fd)) else {
         return Err(Forward);
     };
-    handle.descriptors().look_again();
+    handle.descriptors().before_poll();
     call.make()?;
     let event = if operation == libc::EPOLL_CTL_DEL { None } else { event.get() };
     handle.descriptors().note_control(epoll, operation, (member, fd), event);
@@ -67,10 +67,15 @@ pub fn control(
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn harvest(handle: &mut Handle, id: EndpointId, events: Events) -> Reply {
     let descriptors = &mut *handle.descriptors();
-    let (made_up, rest) = match descriptors.take_deferred(id) {
+    let (mut made_up, mut rest) = match descriptors.take_deferred(id) {
         Some(event) => (1, events.put(event)),
         None => (0, events),
     };
+    while rest.most > 0
+        && let Some(event) = descriptors.take_owed(id)
+    {
+        (made_up, rest) = (made_up + 1, rest.put(event));
+    }
     let (Some(fd), 1..) = (descriptors.epoll_with_events(id), rest.most) else {
         return Ok(made_up);
     };

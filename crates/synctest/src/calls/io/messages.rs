@@ -1,14 +1,15 @@
 //! Moving data on sockets: recv(2), send(2) and their forms with messages.
 
 use super::args::{Header, Message};
+use super::descriptors;
+use super::sockets::{self, streams, tcp, udp, using_socket};
 use super::transfer::move_data;
-use super::waiting::{WOULD_BLOCK, Waiting, after_io, using};
-use super::{descriptors, sockets};
+use super::waiting::{WOULD_BLOCK, Waiting, after_io};
 use crate::calls::Reply;
 use crate::calls::Stop::{Failed, Forward, Restart};
 use crate::calls::args::{In, Out};
 use crate::engine::Handle;
-use crate::engine::io::{Direction, EndpointId};
+use crate::engine::io::{Direction, EndpointId, Protocol};
 use crate::model::{Stamp, Turn};
 use crate::sys::{kernel, net};
 use libc::{EAGAIN, MSG_DONTWAIT, MSG_FASTOPEN, MSG_PEEK, MSG_WAITFORONE};
@@ -89,35 +90,34 @@ pub fn transfer(
     let is_impatient =
         flags & (MSG_DONTWAIT | libc::MSG_ERRQUEUE) != 0 || (is_in && flags & libc::MSG_OOB != 0);
     let mut waiting = Waiting::to_move(handle, direction, (id, fd), is_impatient);
-    let (is_stream, low_water) = match handle.descriptors().socket_of(id) {
-        Some(socket) => (socket.is_stream, socket.low_water as usize),
-        None => return Err(Forward),
-    };
-    let reply = using(handle, id, |handle| {
-        let mut first_flags = flags;
-        let first = move_data(handle, id, &mut waiting, |handle, fd| {
-            if !is_in {
-                return send(handle, (id, fd), is_stream, message, &mut first_flags);
+    let reply = using_socket(handle, id, |handle| {
+        let mut descriptors = handle.descriptors();
+        let socket = descriptors.socket(id);
+        let least = if is_in && flags & libc::MSG_WAITALL == 0 {
+            socket.low_water as usize
+        } else {
+            usize::MAX
+        };
+        match (socket.connection, socket.protocol) {
+            (Some(_), _) => {}
+            (None, Protocol::Tcp)
+                if !is_in
+                    && flags & MSG_FASTOPEN != 0
+                    && tcp::dial(handle, id, message.name())? =>
+            {
+                tcp::connect(handle, id, &mut waiting, message.name(), true)?;
             }
-            match message.transfer(direction, fd, flags | MSG_DONTWAIT) {
-                Err(Failed(EAGAIN))
-                    if !is_impatient && handle.descriptors().has_stopped_receiving(id) =>
-                {
-                    Ok(0)
-                }
-                reply => reply,
-            }
-        });
-        let least = if is_in && flags & libc::MSG_WAITALL == 0 { low_water } else { usize::MAX };
-        match first {
-            Ok(done @ 1..) if is_stream && done < least && done < message.buffers.len() => {
-                Ok(finish(handle, id, &mut waiting, message, flags & !MSG_FASTOPEN, done..least))
-            }
-            Err(Failed(EAGAIN)) if first_flags != flags && !waiting.may_block(handle, id) => {
-                Err(Failed(libc::EINPROGRESS))
-            }
-            reply => reply,
+            _ => match transfer_for_real(handle, id, &mut waiting, message, flags, least) {
+                // The bubble has taken the connection over during the call.
+                Err(Restart) if handle.descriptors().connection(id).is_some() => {}
+                reply => return reply,
+            },
         }
+        if !is_in {
+            return streams::send(handle, id, &mut waiting, message.buffers, flags);
+        }
+        message.put_plain(flags & libc::MSG_OOB);
+        streams::receive(handle, id, &mut waiting, message.buffers, flags, least)
     });
     if matches!(reply, Err(Failed(libc::ENOTSOCK))) {
         // The descriptor was closed out of sight, and its number has been used again.
@@ -129,6 +129,55 @@ pub fn transfer(
         return reply;
     }
     after_io(handle, reply)
+}
+
+/// For any socket that is not one of the bubble's own TCP connections. A blocking call on a stream moves
+/// at least `least` bytes.
+fn transfer_for_real(
+    handle: &mut Handle,
+    id: EndpointId,
+    waiting: &mut Waiting,
+    message: &mut Message,
+    flags: i32,
+    least: usize,
+) -> Reply {
+    let (direction, socket, mut first_flags) =
+        (waiting.direction(), *handle.descriptors().socket(id), flags);
+    let is_udp = matches!(socket.protocol, Protocol::Udp);
+    let first = move_data(handle, id, waiting, |handle, fd| {
+        let reply = match direction {
+            _ if matches!(handle.descriptors().connection(id), Some(_)) => return Err(Restart),
+            Direction::Out if is_udp => {
+                return udp::send(handle, id, message, flags | MSG_DONTWAIT);
+            }
+            Direction::Out => {
+                return send(handle, (id, fd), socket.is_stream, message, &mut first_flags);
+            }
+            Direction::In if is_udp => udp::receive(handle, id, message, flags | MSG_DONTWAIT),
+            Direction::In => message.transfer(direction, fd, flags | MSG_DONTWAIT),
+        };
+        if message.has_control() && reply.is_ok() && handle.descriptors().may_face_outside(id) {
+            message.each_passed(|passed| handle.descriptors().note_crossing(passed));
+        }
+        let is_impatient = flags & (MSG_DONTWAIT | libc::MSG_ERRQUEUE | libc::MSG_OOB) != 0;
+        match reply {
+            Err(Failed(EAGAIN))
+                if !is_impatient && handle.descriptors().has_stopped_receiving(id) =>
+            {
+                Ok(0)
+            }
+            reply => reply,
+        }
+    });
+    match first {
+        Ok(done @ 1..) if socket.is_stream && done < least && done < message.buffers.len() => {
+            Ok(finish(handle, id, waiting, message, flags & !MSG_FASTOPEN, done..least))
+        }
+        Err(Failed(EAGAIN)) if first_flags != flags && !waiting.may_block(handle, id) => {
+            Err(Failed(libc::EINPROGRESS))
+        }
+        reply => reply,
+    }
 }
 
 /// One attempt to send. `MSG_FASTOPEN` is taken out of `flags` once the socket has started to connect.

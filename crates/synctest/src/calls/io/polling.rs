@@ -79,7 +79,7 @@ fn await_any(
     look: impl Fn() -> Reply,
 ) -> Reply {
     let look = |handle: &mut Handle| loop {
-        handle.descriptors().look_again();
+        handle.descriptors().before_poll();
         // Even a call that does not wait fails if a signal comes during it.
         match look() {
             Err(Failed(libc::EINTR)) => {}

@@ -55,6 +55,7 @@ pub fn splice(
     if handle.descriptors().is_file(source) && handle.descriptors().is_file(sink) {
         return files::change(handle, to);
     }
+    [source, sink].into_iter().for_each(|id| handle.descriptors().make_public(id));
     // TCP ignores `SPLICE_F_NONBLOCK`, but the kernel first looks for room in the pipe.
     let skips_source = is_impatient
         && !(handle.descriptors().is_tcp(source)

@@ -126,6 +126,7 @@ pub fn with_flags(
     if handle.descriptors().is_file(id) {
         return if direction == Direction::Out { files::change(handle, fd) } else { Err(Forward) };
     }
+    handle.descriptors().make_public(id);
     let mut waiting = Waiting::to_move(handle, direction, (id, fd), flags & libc::RWF_NOWAIT != 0);
     let attempt = |_: &mut Handle, fd| without_blocking(fd, || call(fd));
     let reply = using(handle, id, |handle| move_data(handle, id, &mut waiting, attempt));

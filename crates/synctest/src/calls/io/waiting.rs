@@ -57,7 +57,7 @@ impl Waiting {
     }
 
     /// Blocks until the endpoint may be ready. Gives the call's reply if it is not to try again.
-    fn wait(&mut self, handle: &mut Handle, id: EndpointId) -> Option<Reply> {
+    pub fn wait(&mut self, handle: &mut Handle, id: EndpointId) -> Option<Reply> {
         let events = if matches!(self.direction, Direction::In) { READABLE } else { WRITABLE };
         let may_block = self.may_block(handle, id);
         if handle.descriptors().may_face_outside(id) {

@@ -5,24 +5,23 @@
 
 use super::descriptors::{Descriptors, EndpointId};
 use super::kind::Protocol;
-use super::sockets::is_loopback;
 use crate::sys::net::{self, Address, Refusals};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Whether this is a loopback address where no process has a UDP socket.
 fn looks_vacant(protocol: Protocol, address: &Address) -> bool {
     protocol == Protocol::Udp
-        && address.internet().is_some_and(|(host, _)| is_loopback(host))
+        && address.internet().is_some_and(|address| address.as_destination().is_loopback())
         && net::can_bind_udp(address)
 }
 
 impl Descriptors {
     /// A datagram socket has been connected to `address`. That alone asks nothing of anybody.
-    pub(super) fn note_default_destination(&mut self, id: EndpointId, address: &Address) {
+    pub fn note_default_destination(&mut self, id: EndpointId, address: &Address, is_own: bool) {
         self.note_bound(id);
-        let protocol = self.socket(id).protocol;
-        let own = self.bound_at(protocol, address, None).and_then(|own| self.socket(own).bound);
-        self.socket(id).destination = own;
-        if own.is_none() && !looks_vacant(protocol, address) {
+        let socket = self.socket(id);
+        socket.has_own_peer = is_own;
+        if !is_own && !looks_vacant(socket.protocol, address) {
             self.set_outside(id, true);
         }
     }
@@ -30,12 +29,21 @@ impl Descriptors {
     /// The socket may send, or may have sent, where the bubble cannot watch for a refusal.
     pub(super) fn expect_unseen_datagrams(&mut self, id: EndpointId) {
         let socket = self.socket(id);
-        if socket.protocol == Protocol::Udp && socket.destination.is_none() {
+        if socket.protocol == Protocol::Udp && !socket.has_own_peer {
             self.set_outside(id, true);
         }
     }
 
-    /// Runs `send`, which sends a datagram to `address`, or else to where the socket is connected.
+    /// Another process of the bubble has made this socket, so it has asked nothing of the outside unless
+    /// some process has.
+    pub fn note_inherited(&mut self, id: EndpointId) {
+        if self.contact.page.is_none_or(|page| !page.has_met_outside.load(SeqCst)) {
+            self.set_outside(id, false);
+        }
+    }
+
+    /// Runs `send`, which sends a datagram to `address`, or else to where the socket is connected. For
+    /// UDP, that is none of the bubble's sockets.
     pub fn send_datagram<T, E>(
         &mut self,
         id: EndpointId,
@@ -45,14 +53,12 @@ impl Descriptors {
         let (fd, socket) = (self.endpoints[id].fd, *self.socket(id));
         let is_own = match address {
             Some(address) => self.is_own_address(socket.protocol, address),
-            None if socket.protocol != Protocol::Udp => true,
-            None => socket.destination.is_some_and(|key| self.sockets.is_bound(key)),
+            None => socket.protocol != Protocol::Udp,
         };
         let stranger = match is_own || self.endpoints[id].is_outside {
             true => None,
             false => address.copied().or_else(|| Address::peer(fd)),
         };
-        let stranger = stranger.filter(|address| !self.is_own_address(socket.protocol, address));
         let refusals = stranger
             .filter(|address| looks_vacant(socket.protocol, address))
             .and_then(|address| Refusals::watch(fd, &address));

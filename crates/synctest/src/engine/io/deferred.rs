@@ -32,7 +32,7 @@ impl Descriptors {
         {
             return false;
         }
-        let (epoll, _) = endpoint.epolls[0];
+        let (epoll, ..) = endpoint.epolls[0];
         let instance = &self.endpoints[epoll];
         if instance.pollers != 0 || !instance.epolls.is_empty() {
             return false;

@@ -7,13 +7,16 @@ use super::deferred::Deferred;
 use super::files::Inode;
 use super::kernel_io::KernelIo;
 use super::kind::Kind;
+use super::network::Net;
 use super::numbers::{closes, epoll_changes, note_close, protected};
 use super::outside::Contact;
 use super::readiness::Watcher;
 use super::skipped::Skipped;
 use super::sockets::Sockets;
 use super::traffic::Traffic;
+use crate::event::{HOME, HostNumber};
 use crate::heap::{List, Slab};
+use crate::model::net::Queue;
 use crate::sys::{io, kernel};
 
 pub type EndpointId = u32;
@@ -40,8 +43,11 @@ pub(super) struct Endpoint {
     /// Threads that wait on it alone, and among other descriptors.
     pub waiters: u32,
     pub pollers: u32,
-    /// The epoll instances that it is registered with, and under which descriptor.
-    pub epolls: List<(EndpointId, i32)>,
+    /// The epoll instances that it is registered with, under which descriptor, and for what.
+    pub epolls: List<(EndpointId, i32, Option<libc::epoll_event>)>,
+    /// For an epoll instance, the members that owe it a made-up event, and whether this is one.
+    pub owed: Queue<EndpointId>,
+    pub is_owed: bool,
     pub is_watched: bool,
     /// Whether something that is not the bubble's can make it ready.
     pub is_outside: bool,
@@ -57,6 +63,8 @@ pub(super) struct Endpoint {
     pub peer: Option<EndpointId>,
     /// Whether it has a file lock of each [`LockKind`](super::LockKind).
     pub locks: [bool; 2],
+    /// The host of the thread that last took one.
+    pub lock_host: HostNumber,
     /// If the bubble did not see it being made and it is no file, what it was found to be.
     pub found_as: Option<Inode>,
     /// The count of sharings when it was made.
@@ -83,7 +91,7 @@ pub struct Descriptors {
     /// What the alarms have yet to learn about their timerfds.
     timer_changes: List<TimerChange>,
     /// The bubble's own descriptors, which the program cannot close.
-    hidden: List<i32>,
+    pub(super) hidden: List<i32>,
     /// Counts the times that another process may have got copies of the open descriptors.
     sharings: u32,
     /// Whether a child that has such copies may be alive.
@@ -93,6 +101,7 @@ pub struct Descriptors {
     pub(super) watcher: Watcher,
     pub(super) deferred: Option<Deferred>,
     pub(super) sockets: Sockets,
+    pub(super) net: Net,
     pub(super) traffic: Traffic,
     pub(super) contact: Contact,
     pub(super) skipped: Skipped,
@@ -130,18 +139,35 @@ impl Descriptors {
 
     /// Whether the program must be told that `fd` is not open.
     pub fn is_forbidden(&self, fd: i32) -> bool {
-        (!self.hidden.is_empty() && self.hidden.contains(&fd)) || protected().any(|own| own == fd)
+        (!self.hidden.is_empty() && self.hidden.contains(&fd))
+            || protected().any(|own| own == fd)
+            || matches!(&self.net.relay, Some(relay) if relay.keeps(fd))
     }
 
     /// One more than the highest descriptor that the bubble knows or hides.
     pub fn limit(&self) -> u32 {
         let own = protected().chain(self.hidden.iter().copied());
-        own.map(|fd| (fd + 1) as u32).fold(self.table.len(), u32::max)
+        let relay = self.net.relay.as_ref().map_or(0, |relay| relay.limit());
+        own.map(|fd| (fd + 1) as u32).fold(self.table.len().max(relay), u32::max)
     }
 
     /// Adds a descriptor that has just been made.
     pub fn add(&mut self, fd: i32, kind: Kind) -> EndpointId {
-        let id = self.endpoints.insert(Endpoint {
+        let id = self.insert(fd, kind);
+        self.add_copy(fd, id);
+        self.set_outside(id, kind.starts_outside());
+        id
+    }
+
+    /// Adds an endpoint for a hidden descriptor, which is closed when the endpoint is released.
+    pub(super) fn add_hidden(&mut self, fd: i32, kind: Kind) -> EndpointId {
+        let id = self.insert(fd, kind);
+        self.retain(id);
+        id
+    }
+
+    fn insert(&mut self, fd: i32, kind: Kind) -> EndpointId {
+        self.endpoints.insert(Endpoint {
             kind,
             fd,
             descriptors: 0,
@@ -149,6 +175,8 @@ impl Descriptors {
             waiters: 0,
             pollers: 0,
             epolls: List::new(),
+            owed: Queue::default(),
+            is_owed: false,
             is_watched: false,
             is_outside: false,
             is_output: false,
@@ -157,13 +185,11 @@ impl Descriptors {
             expected_since: None,
             peer: None,
             locks: [false; 2],
+            lock_host: HOME,
             found_as: None,
             sharings: self.sharings,
             empty_at: u64::MAX,
-        });
-        self.add_copy(fd, id);
-        self.set_outside(id, kind.starts_outside());
-        id
+        })
     }
 
     /// Adds both ends of a pipe or a pair of sockets.
@@ -227,6 +253,24 @@ impl Descriptors {
         self.endpoints[id].sharings != self.sharings
     }
 
+    /// The endpoint has come from another process.
+    pub(super) fn mark_shared(&mut self, id: EndpointId) {
+        self.endpoints[id].sharings = self.sharings.wrapping_sub(1);
+    }
+
+    /// The endpoint has a new open file, which no other process has.
+    pub(super) fn renew(&mut self, id: EndpointId) {
+        let endpoint = &mut self.endpoints[id];
+        (endpoint.sharings, endpoint.found_as) = (self.sharings, None);
+    }
+
+    /// The program's other descriptors of the endpoint.
+    pub(super) fn copies(&self, id: EndpointId) -> impl Iterator<Item = i32> {
+        let Endpoint { fd: own, descriptors, .. } = self.endpoints[id];
+        let all = 0..if descriptors > 1 { self.table.len() as i32 } else { 0 };
+        all.filter(move |&fd| fd != own && self.known(fd) == Some(id))
+    }
+
     /// For a pipe that the bubble has made, a number for the child that it started next. A program
     /// makes a child's pipes just before it starts that child.
     pub(super) fn child_of(&self, id: EndpointId) -> Option<u32> {
@@ -272,19 +316,28 @@ impl Descriptors {
         }
         let was_watched = self.unwatch(id);
         let has = |entry: &Option<(EndpointId, u32)>| entry.is_some_and(|(other, _)| other == id);
-        self.endpoints[id].fd = match (descriptors, users) {
-            (0, 0) => return self.remove(id),
+        let heir = match (descriptors, users) {
+            (0, 0) => return self.remove(id, is_open),
             (0, _) if is_open => self.hide_copy(fd),
             _ => self.table.iter().position(has).map_or(-1, |fd| fd as i32),
         };
+        self.renumber(id, heir);
         if was_watched {
             self.watch(id);
+        }
+    }
+
+    fn renumber(&mut self, id: EndpointId, fd: i32) {
+        self.endpoints[id].fd = fd;
+        if let (Some(connection), Some(relay)) = (self.connection(id), &mut self.net.relay) {
+            relay.renumber(connection.token, fd);
         }
     }
 
     /// From now on, another process may keep open what the bubble closes, and write to it.
     pub fn share_with_strangers(&mut self) {
         self.expect_unseen_writes();
+        self.share_network();
         self.has_shared_state = !self.epolls.is_empty()
             || self.endpoints.iter().any(|(_, endpoint)| matches!(endpoint.kind, Kind::Timer(_)));
         (self.sharings, self.may_have_sharers) = (self.sharings + 1, true);
@@ -298,12 +351,12 @@ impl Descriptors {
             && (endpoint.kind.hangs_up() || self.may_have_sharers || self.has_passed_any)
     }
 
-    fn remove(&mut self, id: EndpointId) {
+    fn remove(&mut self, id: EndpointId, is_open: bool) {
         let (may_live_on, kind) = (self.may_live_on(id), self.endpoints[id].kind);
         self.set_outside(id, false);
         self.traffic.forget(id);
         match kind {
-            Kind::Socket(_) => self.remove_socket(id),
+            Kind::Socket(_) => self.remove_socket(id, is_open),
             Kind::Timer(alarm) => self.timer_changes.push(TimerChange::Closed(alarm)),
             Kind::Epoll => self.remove_epoll(id),
             Kind::Ring | Kind::Other => self.kernel_io.remove_ring(id),
@@ -331,7 +384,7 @@ impl Descriptors {
         if endpoint.users == 0 && endpoint.descriptors == 0 {
             let fd = self.real(id);
             self.unwatch(id);
-            self.remove(id);
+            self.remove(id, true);
             self.hidden.retain(|&other| other != fd);
             // SAFETY: the program has closed its own, so this is the bubble's hidden copy.
             unsafe { kernel::close(fd) };
@@ -352,6 +405,9 @@ impl Descriptors {
 
     /// Moves a hidden descriptor out of the way, if there is one at the number that the program wants.
     pub fn vacate(&mut self, fd: i32) {
+        if let Some(relay) = &mut self.net.relay {
+            relay.kept().vacate(fd);
+        }
         if !self.hidden.contains(&fd) {
             return;
         }
@@ -362,11 +418,12 @@ impl Descriptors {
         }
         let owner = self.endpoints.iter().find(|(_, endpoint)| endpoint.fd == fd).map(|(id, _)| id);
         if let Some(id) = owner {
-            self.endpoints[id].fd = moved;
+            self.renumber(id, moved);
         }
     }
 
     pub fn close_hidden(&mut self) {
+        self.net.relay = None;
         while let Some(fd) = self.hidden.pop() {
             // SAFETY: the hidden descriptors are the bubble's own.
             unsafe { kernel::close(fd) };
@@ -376,16 +433,15 @@ impl Descriptors {
     /// Undoes what the bubble has done to descriptors that outlive it.
     pub fn hand_back(&mut self) {
         self.look_again();
-        for &id in self.endpoints.indices().iter() {
-            if self.is_current(id) {
-                self.restore_options(id);
-            }
-        }
+        self.expose_network();
     }
 }
 
 impl Drop for Descriptors {
     fn drop(&mut self) {
+        if let Some(relay) = self.net.relay.take() {
+            relay.outlive();
+        }
         self.close_hidden();
     }
 }

@@ -16,10 +16,12 @@ impl Descriptors {
         (member, fd): (EndpointId, i32),
         event: Option<epoll_event>,
     ) {
+        self.before_poll();
         let endpoint = &mut self.endpoints[member];
-        endpoint.epolls.retain(|&entry| entry != (epoll, fd));
+        endpoint.is_owed = false;
+        endpoint.epolls.retain(|entry| (entry.0, entry.1) != (epoll, fd));
         if operation != EPOLL_CTL_DEL {
-            endpoint.epolls.push((epoll, fd));
+            endpoint.epolls.push((epoll, fd, event));
         }
         if let Kind::EventFd(registration) = &mut endpoint.kind {
             let is_plain_edge =
@@ -35,12 +37,14 @@ impl Descriptors {
     pub(super) fn is_member(&self, id: EndpointId, epoll: EndpointId) -> bool {
         let parents = &self.endpoints[id].epolls;
         !parents.is_empty()
-            && parents.iter().any(|&(parent, _)| parent == epoll || self.is_member(parent, epoll))
+            && parents.iter().any(|&(parent, ..)| parent == epoll || self.is_member(parent, epoll))
     }
 
     pub(super) fn remove_epoll(&mut self, id: EndpointId) {
         for &member in self.endpoints.indices().iter() {
-            self.endpoints[member].epolls.retain(|&(epoll, _)| epoll != id);
+            let endpoint = &mut self.endpoints[member];
+            endpoint.epolls.retain(|&(epoll, ..)| epoll != id);
+            endpoint.is_owed &= !endpoint.epolls.is_empty();
         }
     }
 

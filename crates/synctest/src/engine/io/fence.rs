@@ -5,8 +5,11 @@
 
 use super::descriptors::Descriptors;
 use super::kind::Protocol;
-use super::traffic::SETTLING_PATIENCE;
+use crate::model::SECOND;
 use crate::sys::{kernel, net};
+
+/// A fence that has not arrived by now has been lost.
+const PATIENCE: u64 = 30 * SECOND;
 
 #[derive(Default)]
 pub(super) struct Fence {
@@ -22,26 +25,28 @@ impl Descriptors {
     /// Makes the socket, which is best done before the program can run out of descriptors.
     pub(super) fn prepare_fence(&mut self) {
         if self.traffic.fence.fd.is_none() {
-            let fd = net::socket_to_itself();
-            self.traffic.fence.fd = Some(self.hide_copy(fd)).filter(|&copy| copy >= 0);
-            // SAFETY: it has just been opened, and only its copy is kept.
-            unsafe { kernel::close(fd) };
+            let socket = net::socket_to_itself();
+            self.traffic.fence.fd = Some(self.hide_copy(socket.0)).filter(|&copy| copy >= 0);
         }
     }
 
     /// Returns whether no such packet is on its way. If the fence cannot show that, the bubble's
     /// network sockets become outside.
     pub(super) fn pass_fence(&mut self) -> bool {
+        if self.traffic.fence.is_needed {
+            self.prepare_fence();
+        }
         loop {
             let fence = &mut self.traffic.fence;
             let fd = fence.fd.unwrap_or(-1);
+            let has_arrived = || net::receive(fd, &mut [0]) == 1;
             match fence.sent_at {
-                Some(_) if net::receive_byte(fd) => fence.sent_at = None,
-                Some(at) if kernel::real_now() - at < SETTLING_PATIENCE => return false,
+                Some(_) if has_arrived() => fence.sent_at = None,
+                Some(at) if kernel::real_now() - at < PATIENCE => return false,
                 Some(_) => break,
                 None if !std::mem::take(&mut fence.is_needed) => return true,
-                None if !net::send_byte(fd) => break,
-                None if net::receive_byte(fd) => return true,
+                None if net::send(fd, &[0], 0) != 1 => break,
+                None if has_arrived() => return true,
                 None => fence.sent_at = Some(kernel::real_now()),
             }
         }

@@ -1,8 +1,8 @@
 //! The kinds of descriptor, and what differs between them.
 
-use super::EndpointId;
 use super::files::Inode;
-use crate::event::Hold;
+use crate::engine::net::Token;
+use crate::event::{HOME, Hold, HostNumber};
 use crate::model::{NEVER, Stamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +99,12 @@ impl Kind {
     /// Whether it becomes ready only within a call on a descriptor, if it is not outside.
     pub(super) fn changes_only_in_calls(&self) -> bool {
         match self {
-            Self::Socket(socket) => socket.is_pair,
+            // Nothing outside knows the real port of a socket on a host.
+            Self::Socket(socket) => {
+                socket.is_pair
+                    || socket.connection.is_some()
+                    || (socket.host != HOME && socket.protocol == Protocol::Tcp)
+            }
             kind => matches!(kind, Self::Epoll | Self::EventFd(_) | Self::Timer(_)),
         }
     }
@@ -115,7 +120,9 @@ impl Kind {
     /// Whether a stranger could make it ready unasked, if it has no other end in the bubble.
     pub(super) fn listens(&self) -> bool {
         match self {
-            Self::Socket(socket) => socket.bound.is_some(),
+            Self::Socket(socket) => {
+                socket.bound.is_some() || (socket.inode != 0 && socket.host == HOME)
+            }
             kind => matches!(kind, Self::Listener | Self::Queue(_)),
         }
     }
@@ -169,31 +176,46 @@ pub struct Socket {
     pub is_stream: bool,
     /// `SO_RCVLOWAT`: how many bytes a blocking receive waits for.
     pub low_water: u32,
-    /// The program's `TCP_NODELAY`, while the bubble has turned the option on out of its sight.
-    pub no_delay: Option<bool>,
+    pub is_v6: bool,
+    pub host: HostNumber,
+    /// The end of one of the bubble's own TCP connections that it is.
+    pub connection: Option<Connection>,
+    /// Zero unless the relay has it as a binding.
+    pub inode: u64,
+    /// Whether it was made out of sight, and the relay has yet to be asked about it.
+    pub is_found: bool,
+    /// Whether stdio may use it.
+    pub(super) has_stream: bool,
     /// Whether it came from `socketpair`.
     pub(super) is_pair: bool,
     /// For receiving and for sending, exactly as set: the kernel rounds them to its ticks.
     pub(super) timeouts: [u64; 2],
-    /// Whether the program has set one of those options, `SO_RCVLOWAT` or `SO_LINGER`.
+    /// Whether the program may have set any option.
     pub(super) has_options: bool,
     /// Its keys in [`Sockets`](super::sockets::Sockets).
     pub(super) bound: Option<u64>,
-    pub(super) connection: Option<u64>,
-    /// Whether it has started to connect.
-    pub(super) has_dialled: bool,
-    /// For a datagram socket that is connected to another of the bubble's, the key of that one.
-    pub(super) destination: Option<u64>,
-    /// The bubble's listener that it connects to, until that accepts it.
-    pub(super) listener: Option<EndpointId>,
-    /// Whether the bubble has closed its other end.
-    pub(super) is_abandoned: bool,
-    /// Since when something that it sent may have been on its way. Zero until that is looked at.
-    pub(super) unsettled: Option<u64>,
-    /// Whether it has data that waits for its peer to read.
-    pub(super) is_stalled: bool,
+    pub(super) twin: Option<u64>,
+    /// Whether it has started a real connect.
+    pub has_dialled: bool,
+    /// Whether it is a datagram socket that is connected to another of the bubble's.
+    pub(super) has_own_peer: bool,
     /// Whether the program has shut it down, after which a blocking receive gives nothing at once.
     pub(super) is_shut: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Connection {
+    pub token: Token,
+    /// Whether its handshake may not be over.
+    pub is_dialling: bool,
+    /// Whether a `connect` has yet to give the outcome of that.
+    pub is_unreported: bool,
+}
+
+impl Connection {
+    pub(super) fn new(token: Token) -> Self {
+        Self { token, is_dialling: false, is_unreported: false }
+    }
 }
 
 impl Socket {
@@ -210,7 +232,7 @@ impl Socket {
             }
             _ => Protocol::Other,
         };
-        Self::of(protocol, kind == libc::SOCK_STREAM)
+        Self { is_v6: family == libc::AF_INET6, ..Self::of(protocol, kind == libc::SOCK_STREAM) }
     }
 
     pub(super) fn of(protocol: Protocol, is_stream: bool) -> Self {
@@ -218,18 +240,19 @@ impl Socket {
             protocol,
             is_stream,
             low_water: 1,
-            no_delay: None,
+            is_v6: false,
+            host: HOME,
+            connection: None,
+            inode: 0,
+            is_found: false,
+            has_stream: false,
             is_pair: false,
             timeouts: [NEVER; 2],
             has_options: false,
             bound: None,
-            connection: None,
+            twin: None,
             has_dialled: false,
-            destination: None,
-            listener: None,
-            is_abandoned: false,
-            unsettled: None,
-            is_stalled: false,
+            has_own_peer: false,
             is_shut: false,
         }
     }

@@ -16,13 +16,11 @@ impl Descriptors {
     /// The socket has started to listen, or has been given a new backlog.
     pub fn note_listen(&mut self, id: EndpointId) {
         self.note_bound(id);
-        self.admit_held(id, u32::MAX);
     }
 
     /// The kernel stops the receiving even on a datagram socket for which the call fails.
     pub fn note_shutdown(&mut self, id: EndpointId, stops_receiving: bool) {
         self.socket(id).is_shut |= stops_receiving;
-        self.unsettle(id);
     }
 
     /// Whether a blocking receive that finds nothing is to give zero, because of a shutdown.
@@ -44,28 +42,20 @@ impl Descriptors {
         (socket.low_water, socket.has_options) = ((bytes as u32).max(1), true);
     }
 
-    /// The kernel has accepted `SO_LINGER`.
-    pub fn note_linger(&mut self, id: EndpointId) {
+    /// The kernel has accepted some other option.
+    pub fn note_option(&mut self, id: EndpointId) {
         self.socket(id).has_options = true;
     }
 
     /// Called before the last descriptor is closed. A close that lingered would stop every thread, the
     /// reader of the data too. The kernel sends the data either way.
     pub(super) fn stop_lingering(&mut self, id: EndpointId) {
-        if self.socket_of(id).is_some_and(|socket| socket.has_options) {
+        if self
+            .socket_of(id)
+            .is_some_and(|socket| socket.has_options && socket.connection.is_none())
+        {
             net::stop_lingering(self.endpoints[id].fd);
         }
-    }
-
-    /// Keeps the program's `TCP_NODELAY` from the kernel, if the bubble has turned that on for itself.
-    pub fn hide_no_delay(&mut self, id: EndpointId, is_on: bool) -> bool {
-        self.socket(id).no_delay.as_mut().map(|own| *own = is_on).is_some()
-    }
-
-    /// An option may let data move: a cork comes off, or a buffer grows.
-    pub fn note_option(&mut self, id: EndpointId) {
-        self.unsettle(id);
-        self.note_room(id);
     }
 }
 
@@ -76,10 +66,9 @@ impl Part<'_, Descriptors> {
         let all = &mut *self.state;
         let socket = all.socket(id);
         if address.family() == libc::AF_UNSPEC {
-            (socket.has_dialled, socket.destination) = (false, None);
+            (socket.has_dialled, socket.has_own_peer) = (false, false);
         } else if is_in_progress || socket.protocol != Protocol::Tcp || !socket.has_dialled {
             all.note_connection(id, address);
-            all.hold_if_dropped(id, address);
             if all.endpoints[id].is_outside {
                 all.note_request(id, self.model.skipped);
                 all.endpoints[id].has_only_dialled = true;

@@ -1,50 +1,41 @@
 //! Works out whose the other end of a socket is.
 
 use super::descriptors::{Descriptors, EndpointId};
+use super::files::Inode;
 use super::kind::{Kind, Protocol, Socket};
+use crate::engine::tree::Page;
 use crate::heap::{Map, key};
 use crate::sys::kernel;
 use crate::sys::net::{self, Address};
 use libc::{SO_RCVLOWAT, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET};
 use std::ffi::CStr;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 #[derive(Default)]
 pub(super) struct Sockets {
-    /// By address: one of the listeners or datagram sockets there, and how many share it.
-    bound: Map<(EndpointId, u32)>,
-    /// TCP sockets that have not met their other end, by both addresses. `None` stands for one that
-    /// was closed before its listener accepted it.
-    unpaired: Map<Option<EndpointId>>,
+    /// The names of the bubble's Unix listeners and datagram sockets, and how many have each.
+    bound: Map<u32>,
+    /// The real TCP connections, by their own address and their peer's.
+    pub twins: Map<EndpointId>,
 }
 
-impl Sockets {
-    pub fn is_bound(&self, key: u64) -> bool {
-        self.bound.get(key).is_some()
+fn name_key(address: &Address) -> Option<u64> {
+    match address.unix_name() {
+        [] => None,
+        name @ [0, ..] => Some(key(name)),
+        // A path has many spellings.
+        path => {
+            let mut terminated = [0; 128];
+            terminated[..path.len()].copy_from_slice(path);
+            let status =
+                kernel::stat(libc::AT_FDCWD, CStr::from_bytes_until_nul(&terminated).ok()?)?;
+            Some(key((status.st_dev, status.st_ino)))
+        }
     }
 }
 
-fn address_key(protocol: Protocol, address: &Address) -> Option<u64> {
-    match address.internet() {
-        Some((host, port)) => (port != 0).then(|| key((protocol, host, port))),
-        None => match address.unix_name() {
-            [] => None,
-            name @ [0, ..] => Some(key(name)),
-            // A path has many spellings.
-            path => {
-                let mut terminated = [0; 128];
-                terminated[..path.len()].copy_from_slice(path);
-                let status =
-                    kernel::stat(libc::AT_FDCWD, CStr::from_bytes_until_nul(&terminated).ok()?)?;
-                Some(key((status.st_dev, status.st_ino)))
-            }
-        },
-    }
-}
-
-pub(super) fn is_loopback(host: Ipv6Addr) -> bool {
-    let host = host.to_canonical();
-    host.is_loopback() || host.is_unspecified()
+fn places_for(page: &Page, key: u64) -> impl Iterator<Item = &AtomicU64> {
+    (0..64).map(move |step| &page.names[(key as usize).wrapping_add(step) % page.names.len()])
 }
 
 fn is_own_process(fd: i32) -> bool {
@@ -71,7 +62,7 @@ impl Descriptors {
 
     /// The endpoint must be a socket.
     #[inline(always)]
-    pub(super) fn socket(&mut self, id: EndpointId) -> &mut Socket {
+    pub fn socket(&mut self, id: EndpointId) -> &mut Socket {
         let Kind::Socket(socket) = &mut self.endpoints[id].kind else {
             unreachable!("not a socket")
         };
@@ -85,7 +76,12 @@ impl Descriptors {
             Socket::new(option(libc::SO_DOMAIN), option(libc::SO_TYPE), option(libc::SO_PROTOCOL));
         (socket.timeouts, socket.low_water) = (real_timeouts(fd), real_low_water(fd));
         socket.has_options = true;
+        socket.is_found = matches!(socket.protocol, Protocol::Tcp | Protocol::Udp);
+        if let Some(id) = self.add_known_connection(fd, socket) {
+            return id;
+        }
         let id = self.add(fd, Kind::Socket(socket));
+        self.endpoints[id].found_as = kernel::stat(fd, c"").map(|status| Inode::of(&status));
         if option(libc::SO_ACCEPTCONN) != 0 || option(libc::SO_TYPE) == libc::SOCK_DGRAM {
             self.note_bound(id);
         }
@@ -111,46 +107,41 @@ impl Descriptors {
         id
     }
 
-    /// Called once a socket may have an address that others can reach it at.
+    /// Called once a Unix socket may have a name that others can reach it at.
     pub(super) fn note_bound(&mut self, id: EndpointId) {
-        if self.socket(id).bound.is_some() {
-            return;
-        }
-        let (fd, protocol) = (self.endpoints[id].fd, self.socket(id).protocol);
-        if let Some(key) = Address::local(fd).and_then(|address| address_key(protocol, &address)) {
-            let others = self.sockets.bound.get(key).map_or(0, |(_, count)| count);
-            self.sockets.bound.insert(key, (id, others + 1));
-            self.socket(id).bound = Some(key);
-            if matches!(protocol, Protocol::Tcp | Protocol::Udp) {
-                self.prepare_fence();
-            }
+        let (fd, socket) = (self.endpoints[id].fd, self.socket(id));
+        if socket.protocol == Protocol::Unix
+            && socket.bound.is_none()
+            && let Some(key) = Address::local(fd).and_then(|address| name_key(&address))
+        {
+            socket.bound = Some(key);
+            self.sockets.bound.insert(key, self.sockets.bound.get(key).unwrap_or(0) + 1);
+            self.share_name(id);
         }
     }
 
-    /// The bubble's socket at `address`, as reached from `source`.
-    pub(super) fn bound_at(
-        &self,
-        protocol: Protocol,
-        address: &Address,
-        source: Option<Ipv6Addr>,
-    ) -> Option<EndpointId> {
-        let exact = self.sockets.bound.get(address_key(protocol, address)?);
-        let found = exact.or_else(|| {
-            let (host, port) = address
-                .internet()
-                .filter(|&(host, _)| is_loopback(host) || Some(host) == source)?;
-            let any = host.to_ipv4_mapped().map(|_| Ipv4Addr::UNSPECIFIED.to_ipv6_mapped());
-            let hosts = any.into_iter().chain([Ipv6Addr::UNSPECIFIED]);
-            hosts.filter_map(|host| self.sockets.bound.get(key((protocol, host, port)))).next()
-        });
-        found.map(|(id, _)| id)
+    /// Lets the other processes of the tree know that a datagram socket's name is the bubble's.
+    pub(super) fn share_name(&self, id: EndpointId) {
+        let own =
+            self.socket_of(id).filter(|socket| !socket.is_stream).and_then(|socket| socket.bound);
+        if let (Some(key), Some(page), None) = (own, self.contact.page, self.endpoints[id].found_as)
+        {
+            let claim = |word: &AtomicU64| word.compare_exchange(0, key, SeqCst, SeqCst);
+            // A name that finds no room is outside for the others.
+            places_for(page, key).any(|word| claim(word).is_ok() || claim(word) == Err(key));
+        }
     }
 
+    /// Whether one of the bubble's Unix sockets has this name.
     pub fn is_own_address(&self, protocol: Protocol, address: &Address) -> bool {
-        self.bound_at(protocol, address, None).is_some()
+        let Some(key) = (protocol == Protocol::Unix).then(|| name_key(address)).flatten() else {
+            return false;
+        };
+        let is_shared = |page| places_for(page, key).any(|word| word.load(SeqCst) == key);
+        self.sockets.bound.get(key).is_some() || self.contact.page.is_some_and(is_shared)
     }
 
-    /// Called when a socket has started to connect to `address`, or is found connected to it.
+    /// Called when a socket has started a real connect to `address`, or is found connected to it.
     pub(super) fn note_connection(&mut self, id: EndpointId, address: &Address) {
         self.socket(id).has_dialled = true;
         let (fd, socket) = (self.endpoints[id].fd, *self.socket(id));
@@ -162,45 +153,19 @@ impl Descriptors {
                 !(is_own_process(fd) && self.is_own_address(Protocol::Unix, address)),
             );
         }
-        let (Protocol::Tcp, Some(local), Some(mut remote)) = (
-            socket.protocol,
-            Address::local(fd).and_then(|local| local.internet()),
-            address.internet(),
-        ) else {
-            return self.note_default_destination(id, address);
-        };
-        if remote.0.to_canonical().is_unspecified() {
-            remote.0 = local.0;
-        }
-        if let Some(old) = self.socket(id).connection.take() {
-            self.sockets.unpaired.remove(old);
-        }
-        match self.sockets.unpaired.remove(key((remote, local))) {
-            Some(Some(peer)) => {
-                (self.socket(peer).connection, self.socket(peer).listener) = (None, None);
-                self.pair(id, peer);
-                self.hasten(peer);
-            }
-            Some(None) => self.socket(id).is_abandoned = true,
-            None => {
-                let listener = self.bound_at(Protocol::Tcp, address, Some(local.0));
-                let connection = key((local, remote));
-                (self.socket(id).connection, self.socket(id).listener) =
-                    (Some(connection), listener);
-                self.sockets.unpaired.insert(connection, Some(id));
-                self.set_outside(id, listener.is_none());
-                if listener.is_none() {
-                    return;
-                }
+        match socket.protocol {
+            Protocol::Tcp => self.note_real_connection(id, address),
+            protocol => {
+                self.note_default_destination(id, address, self.is_own_address(protocol, address))
             }
         }
-        self.hasten(id);
     }
 
     /// Adds a connection that `listener` has just accepted.
-    pub fn add_accepted(&mut self, fd: i32, listener: EndpointId) {
+    pub fn add_accepted(&mut self, fd: i32, listener: EndpointId) -> EndpointId {
         let parent = *self.socket(listener);
         let mut socket = Socket::of(parent.protocol, parent.is_stream);
+        socket.is_v6 = parent.is_v6;
         // TCP copies the options that the listener had at the handshake, and Unix copies none.
         if parent.has_options {
             socket.has_options = true;
@@ -219,43 +184,16 @@ impl Descriptors {
         if self.endpoints[id].is_outside {
             self.note_answer(listener);
         }
-        self.admit_held(listener, 1);
+        id
     }
 
-    pub(super) fn remove_socket(&mut self, id: EndpointId) {
-        let socket = *self.socket(id);
-        self.traffic.forget_socket(id, socket.unsettled.is_some());
-        if let Some(key) = socket.bound
-            && let Some((_, count @ 2..)) = self.sockets.bound.remove(key)
-            && let Some((heir, _)) = self.endpoints.iter().find(|&(other, endpoint)| {
-                other != id
-                    && matches!(endpoint.kind, Kind::Socket(socket) if socket.bound == Some(key))
-            })
+    pub(super) fn remove_socket(&mut self, id: EndpointId, is_open: bool) {
+        self.close_socket(id, is_open);
+        self.traffic.forget_stream(id);
+        if let Some(key) = self.socket(id).bound
+            && let Some(count @ 2..) = self.sockets.bound.remove(key)
         {
-            self.sockets.bound.insert(key, (heir, count - 1));
-        }
-        match socket.connection {
-            Some(key) if socket.listener.is_some() => self.sockets.unpaired.insert(key, None),
-            Some(key) => _ = self.sockets.unpaired.remove(key),
-            None => {}
-        }
-        if socket.protocol != Protocol::Tcp {
-            return;
-        }
-        self.traffic.fence.is_needed |= self.traffic.fence.fd.is_some();
-        if let Some(peer) = self.endpoints[id].peer.filter(|_| !self.may_live_on(id)) {
-            self.socket(peer).is_abandoned = true;
-            self.unsettle(peer);
-        }
-        if socket.bound.is_some() {
-            for &client in self.endpoints.indices().iter() {
-                if matches!(self.endpoints[client].kind, Kind::Socket(other) if other.listener == Some(id))
-                {
-                    self.socket(client).listener = None;
-                    self.unsettle(client);
-                }
-            }
-            self.traffic.note_closed_listener(id);
+            self.sockets.bound.insert(key, count - 1);
         }
     }
 }

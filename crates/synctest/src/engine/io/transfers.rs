@@ -47,7 +47,11 @@ impl Descriptors {
     pub fn note_stream(&mut self, fd: i32) {
         self.expect_unseen_writes();
         if let Some(id) = self.known(fd).filter(|&id| self.socket_of(id).is_some()) {
-            self.traffic.add_stream(id);
+            self.socket(id).has_stream = true;
+            self.make_public(id);
+            if self.socket(id).protocol == Protocol::Udp {
+                self.traffic.add_stream(id);
+            }
             self.expect_unseen_datagrams(id);
         }
     }
@@ -74,24 +78,24 @@ impl Part<'_, Descriptors> {
         }
         let is_contact = has_moved && endpoint.is_outside && !endpoint.is_output;
         let is_found = matches!(endpoint.found_as, Some(_)) && !endpoint.is_output;
-        let (is_socket, is_local) = match &endpoint.kind {
-            Kind::Socket(socket) => (true, socket.is_pair),
-            kind => (false, matches!(kind, Kind::Pipe(None) | Kind::Other)),
+        let (is_connection, is_udp, is_local) = match &endpoint.kind {
+            Kind::Socket(socket) => (
+                matches!(socket.connection, Some(_)),
+                matches!(socket.protocol, Protocol::Udp),
+                socket.is_pair,
+            ),
+            kind => (false, false, matches!(kind, Kind::Pipe(None) | Kind::Other)),
         };
-        match direction {
-            Direction::In if is_contact => all.note_answer(id),
-            Direction::In if is_socket => all.note_room(id),
-            Direction::Out if has_moved => {
-                if is_contact {
-                    all.note_request(id, self.model.skipped);
-                }
-                if is_socket {
-                    all.unsettle(id);
-                }
-                return is_found && is_local;
-            }
-            _ => {}
+        let has_sent = has_moved && matches!(direction, Direction::Out);
+        all.traffic.fence.is_needed |= is_udp && has_sent;
+        if is_contact && has_sent {
+            all.note_request(id, self.model.skipped);
+        } else if is_contact {
+            all.note_answer(id);
         }
-        false
+        if is_connection {
+            self.note_use(id, has_sent);
+        }
+        has_sent && is_found && is_local
     }
 }

@@ -1,8 +1,9 @@
 //! A timeline in Chrome's trace event format: a slice for each wait and each move of the clock,
-//! and an arrow from each thread that starts or wakes another.
+//! and an arrow from each thread that starts or wakes another. Each host has a track too, with an
+//! arrow for each packet.
 
 use super::states::{State, States, clock_move, source};
-use crate::event::{Event, EventKind, ThreadNumber};
+use crate::event::{Event, EventKind, NetAct, NetEvent, ThreadNumber, lane_host};
 use crate::report::words::nanos;
 use crate::report::{Plain, Timeline};
 use std::collections::BTreeSet;
@@ -12,8 +13,12 @@ use write_json::Object;
 /// The clock's track comes first. Perfetto takes thread 0 for the kernel's idle task.
 const CLOCK_TRACK: f64 = 1.0;
 
+/// The tracks of hosts come after those of threads, and the ids of packets' arrows after the others.
+const FIRST_HOST_TRACK: f64 = 2e9;
+const FIRST_PACKET_ID: f64 = 1e7;
+
 fn track(thread: ThreadNumber) -> f64 {
-    f64::from(thread) + 2.0
+    lane_host(thread).map_or(f64::from(thread) + 2.0, |host| FIRST_HOST_TRACK + f64::from(host))
 }
 
 fn micros(nanos: u64) -> f64 {
@@ -39,6 +44,10 @@ pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Resul
         }
         if named.insert(event.thread) {
             writer.name("thread_name", track(event.thread), &timeline.label(event.thread))?;
+        }
+        if let EventKind::Net(net) = event.kind {
+            writer.host_event(event, net)?;
+            continue;
         }
         let ended = states.apply(event);
         writer.thread_event(index, event, ended)?;
@@ -89,6 +98,18 @@ impl Writer<'_> {
             self.slice(track(thread), name, event.at, event.at, |record| {
                 record.number("bind_id", (index + 1) as f64).bool(direction, true);
             })
+        })
+    }
+
+    fn host_event(&mut self, event: &Event, net: NetEvent) -> io::Result<()> {
+        let name = self.timeline.describe_net(net);
+        self.slice(track(event.thread), &name, event.at, event.at, |record| {
+            let direction = match net.act {
+                NetAct::Sent => "flow_out",
+                NetAct::Arrived => "flow_in",
+                _ => return,
+            };
+            record.number("bind_id", FIRST_PACKET_ID + f64::from(net.number)).bool(direction, true);
         })
     }
 

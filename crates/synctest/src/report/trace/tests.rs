@@ -1,5 +1,7 @@
 use super::*;
-use crate::event::{Event, EventKind, ThreadNumber, Wait, Waker};
+use crate::event::{
+    Event, EventKind, Message, NetAct, NetEvent, ThreadNumber, Wait, Waker, host_lane,
+};
 use crate::report::samples::{HOUR, MILLI, timeline};
 use serde_json::{Value, json};
 
@@ -127,4 +129,52 @@ fn the_ending_picks_the_format() {
     let refusal = Timeline::default().save(Path::new("trace.png"), "test").unwrap_err();
     assert!(refusal.to_string().contains(".json or .svg"));
     assert!(!Path::new("trace.png").exists());
+}
+
+/// A request from host 1 to host 2, whose reply is lost.
+fn exchange(name: &str) -> Timeline {
+    let event = |at, host, act, number| {
+        let net = NetEvent { act, other: 3 - host, message: Message::Data, bytes: 64, number };
+        (at, host_lane(host), EventKind::Net(net))
+    };
+    let events = [
+        event(0, 1, NetAct::Sent, 7),
+        (MILLI, 0, EventKind::Jump(MILLI)),
+        event(MILLI, 2, NetAct::Arrived, 7),
+        event(MILLI, 2, NetAct::Lost, 8),
+        event(MILLI, 2, NetAct::Crashed, 0),
+    ];
+    let mut timeline = timeline(&[], &events);
+    timeline.hosts.all = vec![("app".into(), false), (name.into(), true)];
+    timeline
+}
+
+#[test]
+fn a_packet_is_an_arrow_from_its_sender_to_its_receiver() {
+    let records = records(&exchange("db"), "test");
+    let named = |name: &str| records.iter().find(|record| record["name"] == name).unwrap();
+    let track =
+        |name: &str| &records.iter().find(|record| record["args"]["name"] == name).unwrap()["tid"];
+    let sent = named("sends 64 bytes to host \"db\"");
+    let arrived = named("gets 64 bytes from host \"app\"");
+    assert_eq!((&sent["bind_id"], &sent["flow_out"]), (&arrived["bind_id"], &arrived["flow_in"]));
+    assert_eq!([&sent["tid"], &arrived["tid"]], [track("host \"app\""), track("host \"db\"")]);
+
+    let svg = render(&exchange("db"), TraceFormat::Svg, "test");
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let titled = |class| {
+        document
+            .descendants()
+            .filter(move |node| node.attribute("class") == Some(class) && node.has_children())
+    };
+    assert_eq!((titled("packet").count(), titled("fault").count()), (1, 2));
+}
+
+#[test]
+fn the_name_of_a_host_stays_text() {
+    let label = format!("host \"{HOSTILE_SHOWN}\"");
+    assert!(
+        records(&exchange(HOSTILE), "test").iter().any(|record| record["args"]["name"] == label)
+    );
+    assert!(picture_texts(&exchange(HOSTILE), "test").iter().any(|text| text.ends_with(&label)));
 }

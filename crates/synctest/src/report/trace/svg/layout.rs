@@ -1,7 +1,7 @@
 //! Breaks events into rows, and places each event and lane.
 
 use super::style::width_of;
-use crate::event::{Event, EventKind, ThreadNumber};
+use crate::event::{Event, EventKind, ThreadNumber, host_lane};
 use crate::report::trace::states::{State, States, clock_move, source};
 use crate::report::words::nanos;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +32,7 @@ pub struct Column<'a> {
 
 pub struct Row<'a> {
     pub columns: Vec<Column<'a>>,
-    /// The threads shown, with the state that each enters the row in.
+    /// The threads shown, with the state that each enters the row in, and then the hosts.
     pub lanes: BTreeMap<ThreadNumber, Option<State>>,
     /// How many threads that do nothing in the row have no lane.
     pub hidden: usize,
@@ -103,6 +103,10 @@ fn row<'a>(columns: Vec<Column<'a>>, states: &mut States) -> Row<'a> {
     let mut lanes = BTreeMap::new();
     let events = || columns.iter().map(|column| column.event);
     for event in events().filter(|event| clock_move(event).is_none()) {
+        if let EventKind::Net(net) = event.kind {
+            lanes.extend([event.thread, host_lane(net.other)].map(|lane| (lane, None)));
+            continue;
+        }
         // A thread whose earlier events are gone must have been running if it is seen to act.
         let running = State { wait: None, since: event.at };
         let acts = !matches!(event.kind, EventKind::Started(_) | EventKind::Woken(_))

@@ -9,6 +9,7 @@ mod row;
 mod style;
 
 use super::states::States;
+use crate::event::EventKind;
 use crate::report::words::{count, nanos};
 use crate::report::{Plain, Timeline};
 use layout::{MARGIN, WIDTH};
@@ -19,6 +20,7 @@ use style::{Colour, clip, text};
 const SHOWN: usize = 1000;
 /// The height of the title and the legend.
 const HEADER: u32 = 78;
+const NETWORK_LEGEND: u32 = 18;
 
 pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Result<()> {
     let (earlier, shown) = timeline.events.split_at(timeline.events.len().saturating_sub(SHOWN));
@@ -27,7 +29,9 @@ pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Resul
         states.apply(event);
     }
     let rows = layout::rows(shown, states);
-    let height = HEADER + rows.iter().map(layout::Row::height).sum::<u32>();
+    let has_network = shown.iter().any(|event| matches!(event.kind, EventKind::Net(_)));
+    let header = if has_network { HEADER + NETWORK_LEGEND } else { HEADER };
+    let height = header + rows.iter().map(layout::Row::height).sum::<u32>();
 
     writeln!(
         out,
@@ -39,7 +43,11 @@ pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Resul
     text(out, "title", MARGIN, 26, &title)?;
     text(out, "note", MARGIN, 43, &subtitle(timeline, shown.len() as u64))?;
     write_legend(out)?;
-    let mut top = HEADER;
+    if has_network {
+        style::write_network_definitions(out)?;
+        write_network_legend(out)?;
+    }
+    let mut top = header;
     for row in &rows {
         row::write(timeline, row, top, out)?;
         top += row.height();
@@ -73,4 +81,13 @@ fn write_legend(out: &mut dyn Write) -> io::Result<()> {
     text(out, "note", x + 228, 65, "other wake-up")?;
     style::mark(out, style::PANIC, x + 328, 61, "")?;
     text(out, "note", x + 338, 65, "panic")
+}
+
+fn write_network_legend(out: &mut dyn Write) -> io::Result<()> {
+    style::packet(out, (MARGIN, 82), (MARGIN + 18, 76), "")?;
+    text(out, "note", MARGIN + 23, 83, "packet")?;
+    style::mark(out, style::FAULT, MARGIN + 86, 79, "")?;
+    text(out, "note", MARGIN + 96, 83, "drop, partition, reset, timeout or crash")?;
+    style::mark(out, style::RECOVERY, MARGIN + 366, 79, "")?;
+    text(out, "note", MARGIN + 376, 83, "heal or restart")
 }

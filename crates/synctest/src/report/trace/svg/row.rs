@@ -1,8 +1,9 @@
-//! Draws one row: bands for the clock, then a lane for each thread, then who woke whom.
+//! Draws one row: bands for the clock, then a lane for each thread and host, then who woke whom
+//! and the packets.
 
 use super::layout::{AXIS, Column, LANE, LEFT, MARGIN, RIGHT, Row, WIDTH, band_label};
 use super::style::{self, Colour, clip, text, width_of};
-use crate::event::{EventKind, ThreadNumber, Waker};
+use crate::event::{EventKind, NetAct, NetEvent, ThreadNumber, Waker, host_lane, lane_host};
 use crate::report::Timeline;
 use crate::report::trace::states::{State, States, clock_move, source};
 use crate::report::words::{count, nanos};
@@ -78,6 +79,10 @@ impl Painter<'_> {
 
     fn lane(&mut self, thread: ThreadNumber, first: Option<State>) -> io::Result<()> {
         let (y, label) = (self.y(thread), self.timeline.label(thread));
+        if lane_host(thread).is_some() {
+            text(self.out, "label", MARGIN, y + 4, &clip(&label, LABEL))?;
+            return style::rect(self.out, "host", (LEFT, y - 1, RIGHT - LEFT, 2), "");
+        }
         // The number is what tells threads apart, so the cut comes before it.
         let (name, number) = label.rsplit_once(' ').unwrap_or((&label, ""));
         let label = format!("{} {number}", clip(name, LABEL - 1 - number.len()));
@@ -112,10 +117,34 @@ impl Painter<'_> {
         }
     }
 
+    fn host_marker(&mut self, net: NetEvent, (x, y): (u32, u32), tooltip: &str) -> io::Result<()> {
+        let shape = match net.act {
+            NetAct::Arrived => {
+                let is_start = |column: &&Column<'_>| matches!(column.event.kind, EventKind::Net(sent) if (sent.act, sent.number) == (NetAct::Sent, net.number));
+                // One that was sent in an earlier row comes in from the edge.
+                let start = self
+                    .row
+                    .columns
+                    .iter()
+                    .find(is_start)
+                    .map_or(LEFT, |sent| sent.x + sent.width / 2);
+                let from = (start, self.y(host_lane(net.other)));
+                return style::packet(self.out, from, (x, y), tooltip);
+            }
+            NetAct::Sent => style::TICK,
+            NetAct::Healed | NetAct::Restarted => style::RECOVERY,
+            _ => style::FAULT,
+        };
+        style::mark(self.out, shape, x, y, tooltip)
+    }
+
     fn marker(&mut self, column: &Column<'_>) -> io::Result<()> {
         let event = column.event;
         let (x, y) = (column.x + column.width / 2, self.y(event.thread));
         let tooltip = format!("at {}, {}", nanos(event.at), self.timeline.describe(event));
+        if let EventKind::Net(net) = event.kind {
+            return self.host_marker(net, (x, y), &tooltip);
+        }
         if let Some(by) = source(event) {
             let from = self.y(by);
             let to = if from < y { y - 3 } else { y + 3 };

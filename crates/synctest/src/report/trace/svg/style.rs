@@ -9,6 +9,8 @@ pub const DEADLINE: (&str, &str) = ("deadline", "m0 -5l5 5l-5 5l-5 -5z");
 pub const OTHER_WAKER: (&str, &str) = ("other", "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0");
 pub const PANIC: (&str, &str) = ("panic", "m-5 -5l10 10m0 -10l-10 10");
 pub const TICK: (&str, &str) = ("runs", "m-1 -6h2v12h-2z");
+pub const FAULT: (&str, &str) = ("fault", "m-4 -4l8 8m0 -8l-8 8");
+pub const RECOVERY: (&str, &str) = ("other", "m-5 4l5 -9l5 9z");
 
 /// The states of a thread that share a colour.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,18 @@ impl Colour {
             Self::Other => ("other wait", "idle"),
         }
     }
+}
+
+/// What only a picture with hosts needs.
+pub fn write_network_definitions(out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(
+        br##"<style>
+.host{fill:#cbd2d9}.fault{stroke:#d92d20;stroke-width:2}
+.packet{stroke:#1769aa;stroke-width:1.1;marker-end:url(#packet)}
+</style>
+<marker id="packet" markerWidth="6" markerHeight="6" refX="5.5" refY="3" orient="auto"><path d="M0 0L6 3L0 6z" fill="#1769aa"/></marker>
+"##,
+    )
 }
 
 pub fn write_definitions(out: &mut dyn Write) -> io::Result<()> {
@@ -124,6 +138,20 @@ pub fn arrow(
     tooltip: &str,
 ) -> io::Result<()> {
     write!(out, r#"<path class="arrow" d="M{} {}L{} {}""#, from.0, from.1, to.0, to.1)?;
+    close(out, "path", tooltip)
+}
+
+/// The way of a packet. One that stays on its host's lane bends above it.
+pub fn packet(
+    out: &mut dyn Write,
+    from: (u32, u32),
+    to: (u32, u32),
+    tooltip: &str,
+) -> io::Result<()> {
+    let bend =
+        ((from.0 + to.0) / 2, if from.1 == to.1 { from.1 - 20 } else { (from.1 + to.1) / 2 });
+    let path = format!("M{} {}Q{} {} {} {}", from.0, from.1, bend.0, bend.1, to.0, to.1);
+    write!(out, r#"<path class="packet" fill="none" d="{path}""#)?;
     close(out, "path", tooltip)
 }
 
