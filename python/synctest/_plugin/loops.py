@@ -17,6 +17,9 @@ from typing import Any
 # Times this close are the same time. asyncio's own margin of 1 ns is lost in a float after 194
 # days, and a loop on the exact clock would then poll for ever before a timer.
 _MARGIN = 1e-6
+_TIE = _MARGIN / 2
+# It counts on across tests, since a wider fixture's timers do.
+_FIRST_COME = itertools.count().__next__
 # asyncio and trio cut a longer wait into days.
 _LONGEST_WAIT = 86400
 # The functions that run a loop until a task ends, and their variables for that task.
@@ -38,7 +41,7 @@ def adjust_asyncio(undo: ExitStack, is_exact: bool, seed: int) -> None:
     if seed:
         _order_ties(undo, random.Random(os.urandom(16)).random)
     elif is_exact:
-        _order_ties(undo, itertools.count().__next__)
+        _order_ties(undo, _FIRST_COME)
 
 
 def _waits_for_ever() -> bool:
@@ -50,18 +53,18 @@ def _adjust_waits(undo: ExitStack, is_exact: bool) -> None:
     select = selectors.EpollSelector.select
 
     def adjusted_select(self: Any, timeout: float | None = None) -> Any:
-        if timeout and timeout > 0:
-            # A loop that woke each day for nothing would hide a deadlock.
-            if timeout == _LONGEST_WAIT and _waits_for_ever():
-                timeout = None
-            elif is_exact:
-                # asyncio rounds up to a millisecond, so a float's last bit makes 100 ms into 101.
-                milliseconds = math.ceil((timeout - _MARGIN / 2) * 1000) or 1
-                # epoll rounds up too. It keeps its events for the call below.
-                if not self._selector.poll((milliseconds - 0.5) / 1000, 1):
-                    return []
-                timeout = 0
-        return select(self, timeout)
+        # A loop that woke each day for nothing would hide a deadlock.
+        if timeout is None or (timeout == _LONGEST_WAIT and _waits_for_ever()):
+            return select(self, None)
+        if not is_exact:
+            return select(self, timeout)
+        wait = 0.0
+        if timeout > 0:
+            # asyncio rounds up to a millisecond, so a float's last bit makes 100 ms into 101. epoll
+            # rounds up again, so it is given half a millisecond less.
+            wait = ((math.ceil((timeout - _TIE) * 1000) or 1) - 0.5) / 1000
+        # epoll keeps its events for the second call.
+        return select(self, 0) if self._selector.poll(wait, 1) else []
 
     _replace(undo, selectors.EpollSelector, "select", adjusted_select)
 
@@ -84,10 +87,17 @@ class _RankedTimer(asyncio.TimerHandle):
 
     __slots__ = ("rank",)
     rank: float
+    next_rank: Callable[[], float] = _FIRST_COME
 
     def __lt__(self, other: Any) -> bool:
+        if not hasattr(self, "rank"):
+            # A heap compares a new timer with an older one at once, so ranks are drawn in order.
+            # That one has none yet only if it was alone.
+            if isinstance(other, _RankedTimer) and not hasattr(other, "rank"):
+                other.rank = _RankedTimer.next_rank()
+            self.rank = _RankedTimer.next_rank()
         lead: float = other._when - self._when  # type: ignore[attr-defined]
-        if -_MARGIN / 2 < lead < _MARGIN / 2:
+        if -_TIE < lead < _TIE:
             return self.rank < getattr(other, "rank", -1)
         return lead > 0
 
@@ -97,13 +107,7 @@ _RankedTimer.__name__ = "TimerHandle"
 
 def _order_ties(undo: ExitStack, next_rank: Callable[[], float]) -> None:
     """asyncio keeps timers in a heap, which gives ties an order that means nothing."""
-
-    def initialise(self: _RankedTimer, *arguments: Any, **named: Any) -> None:
-        initialise_timer(self, *arguments, **named)
-        self.rank = next_rank()
-
-    initialise_timer = asyncio.TimerHandle.__init__
-    _replace(undo, _RankedTimer, "__init__", initialise)
+    _replace(undo, _RankedTimer, "next_rank", next_rank)
     _replace(undo, asyncio.events, "TimerHandle", _RankedTimer)
 
 
