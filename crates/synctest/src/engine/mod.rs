@@ -33,6 +33,8 @@ pub mod outside;
 
 pub mod tasks;
 
+pub mod python;
+
 // The parts together, and the handle.
 mod core;
 

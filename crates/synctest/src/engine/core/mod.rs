@@ -6,6 +6,7 @@ mod handle;
 mod journal;
 mod others;
 mod parts;
+pub mod python;
 pub mod real_time;
 mod review;
 mod schedule;

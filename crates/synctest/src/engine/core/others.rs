@@ -101,6 +101,9 @@ impl World {
         if news & (news::CALENDAR | news::RETUNE) != 0 {
             self.take_calendar(model, news & news::RETUNE == 0);
         }
+        if news & news::RETUNE != 0 {
+            model.unrepeatable = None;
+        }
         if news & news::RELEASE != 0 {
             model.release_own_idlers();
         }

@@ -102,7 +102,10 @@ pub fn own_threads_for_first(handle: &mut Handle) -> Vec<ThreadReport> {
     };
     let (command, current) = (page.journal.name(number).unwrap_or_default(), handle.model.current);
     let runner = std::mem::replace(&mut handle.runner, current);
-    let mut threads = own_threads(handle, place <= MOST_WITH_STACKS && handle.may_switch());
+    let may_look = place <= MOST_WITH_STACKS && handle.may_switch();
+    let in_python = may_look.then(|| super::python::describe_if_idle(handle)).flatten();
+    let mut threads = own_threads(handle, may_look && in_python.is_none());
+    in_python.inspect(|found| found.add_to_threads(&mut threads, &super::python::pthreads(handle)));
     handle.runner = runner;
     for thread in &mut threads {
         thread.name = Some(
