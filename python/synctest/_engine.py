@@ -40,6 +40,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "set_alarm": (c_char_p, c_int64),
     "may_begin": (c_bool,),
     "begin_session": (None, c_int, c_int),
+    "end_session": (None,),
     "resume_in_fork": (None, c_uint64),
     "plan": (c_char_p, _LIST, POINTER(Plan)),
     "start_children_for": (None, _LIST),

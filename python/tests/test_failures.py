@@ -145,6 +145,39 @@ def test_a_loop_that_outlives_the_test_does_not_keep_its_task(run):
     run(source, *ASYNC).assert_outcomes(passed=1, failed=1)
 
 
+def test_child_processes(run):
+    source = """
+        import multiprocessing
+
+        def wait_for_ever():
+            threading.Event().wait()
+
+        @pytest.mark.synctest
+        @pytest.mark.parametrize("method", ["fork", "spawn"])
+        def test_deadlock(method):
+            child = multiprocessing.get_context(method).Process(target=wait_for_ever)
+            child.start()
+            child.join()
+
+        @pytest.mark.synctest(time_limit="1h")
+        def test_limit():
+            subprocess.run(["sleep", "1d"])
+
+        @pytest.mark.synctest(deny_leaks=True)
+        def test_leak():
+            subprocess.Popen(["sleep", "1d"])
+
+        @pytest.mark.synctest(deny_leaks=True)
+        def test_next():
+            subprocess.run(["sleep", "1h"])
+            assert synctest.elapsed() == 3600
+    """
+    result = run(source)
+    result.assert_outcomes(passed=2, failed=3, errors=1)
+    assert result.stdout.str().count("at test_it.py:5, in wait_for_ever") == 2
+    result.stdout.fnmatch_lines(["synctest: leftover*", '  "sleep 1d" #*', "synctest: time limit*"])
+
+
 def test_a_wait_that_no_exception_ends_stops_the_run(run):
     source = """
         import ctypes

@@ -87,6 +87,8 @@ class Bubble:
             loops.seed_trio(self._undo)
         loops.adjust_trio()
         loops.adjust_asyncio(self._undo, run.is_exact, run.seed)
+        if run.is_exact:
+            loops.adjust_multiprocessing(self._undo)
         if run.seed:
             lines.offer_switches(self._undo, library.synctest_offer_switch)
 

@@ -1,10 +1,11 @@
-"""What event loops need in order to be exact, and to follow a seed."""
+"""What Python's loops need in order to be exact, and to follow a seed."""
 
 from __future__ import annotations
 
 import asyncio
 import itertools
 import math
+import multiprocessing.connection
 import os
 import random
 import selectors
@@ -109,6 +110,21 @@ def _order_ties(undo: ExitStack, next_rank: Callable[[], float]) -> None:
     """asyncio keeps timers in a heap, which gives ties an order that means nothing."""
     _replace(undo, _RankedTimer, "next_rank", next_rank)
     _replace(undo, asyncio.events, "TimerHandle", _RankedTimer)
+
+
+def adjust_multiprocessing(undo: ExitStack) -> None:
+    """Its `poll` loops until the clock is past the deadline, which an exact clock only reaches."""
+    wait = multiprocessing.connection.wait
+
+    def wait_once(object_list: Any, timeout: float | None = None) -> Any:
+        if timeout is None:
+            return wait(object_list)
+        with selectors.PollSelector() as selector:
+            for waited in object_list:
+                selector.register(waited, selectors.EVENT_READ)
+            return [key.fileobj for key, _ in selector.select(timeout)]
+
+    _replace(undo, multiprocessing.connection, "wait", wait_once)
 
 
 def adjust_trio() -> None:

@@ -258,5 +258,7 @@ class Runner:
         command = "python -m pytest" if as_module else "pytest"
         return f"To repeat this run:\n  {prefix}{command} {shlex.join(words)}"
 
+    @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._library.synctest_end_session()
         self._leftovers.end_with_process(session, _SIGNAL)

@@ -121,6 +121,11 @@ extern "C" fn synctest_begin_session(signal: i32, channel: i32) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn synctest_end_session() {
+    tests::end_session();
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn synctest_resume_in_fork(now: u64) {
     tests::resume_in_fork(Duration::from_nanos(now));
 }

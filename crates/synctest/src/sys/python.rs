@@ -1,4 +1,4 @@
-//! The CPython interpreter of this process, if it has one. Only its stable ABI is used.
+//! The CPython interpreter of this process, if it has one. Every version has the functions used here.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
@@ -21,6 +21,13 @@ pub fn is_running() -> bool {
     // SAFETY: that is the function's type, and it may be called at any time.
     let ask = || Some(unsafe { call!(c"Py_IsInitialized"() -> i32) });
     ask().is_some_and(|answer| answer != 0)
+}
+
+/// Whether the calling thread has the interpreter's lock, or may have.
+pub fn has_lock() -> bool {
+    // SAFETY: that is the function's type, and it may be called at any time.
+    let ask = || Some(unsafe { call!(c"PyGILState_Check"() -> i32) });
+    ask() != Some(0)
 }
 
 /// Runs `source` as a module, and gives the bytes in its variable `result`. It waits for the

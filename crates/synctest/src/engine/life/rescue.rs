@@ -1,12 +1,12 @@
 //! A bubble that goes on after a deadlock or a limit, so that its program can say where it stood.
 
 use super::spawn::spawn;
-use crate::engine::core::{Handle, Rescue, living, summary, survey, timeline};
+use crate::engine::core::{Handle, Rescue, python, summary, survey, timeline};
 use crate::engine::threads::Start;
 use crate::event::ThreadNumber;
-use crate::model::Id;
 use crate::report::{Cause, Failure, Summary, Timeline};
 use crate::sys::attributes::Attributes;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// Has the calling thread's bubble offer its deadlocks and limits to `rescue`.
@@ -25,8 +25,15 @@ pub fn take_stock(handle: &mut Handle, cause: Cause) -> Box<Failure> {
 
 /// The number and the `pthread_t` of each thread that has not ended.
 pub fn threads(handle: &Handle) -> Vec<(ThreadNumber, libc::pthread_t)> {
-    let pair = |id: Id| (handle.model.threads[id].number, handle.threads.pthread(id));
-    living(handle).map(pair).collect()
+    python::pthreads(handle)
+}
+
+/// The number of the main thread of each other process in the bubble, and that process's id.
+pub fn processes(handle: &Handle) -> Vec<(ThreadNumber, i32)> {
+    let Some(tree) = &handle.world.tree else { return Vec::new() };
+    let others = tree.page.table.places().filter(|&place| place != tree.place);
+    let others = others.map(|place| &tree.page.table[place]);
+    others.map(|process| (process.number.load(SeqCst), process.id())).collect()
 }
 
 /// The bubble's totals and events so far.

@@ -42,6 +42,7 @@ pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
 /// Lets each thread that can run do so. None is then left between a reading of the calendar and a
 /// wait until a time on it.
 pub fn let_others_run(handle: &mut Handle) {
+    baton::ensure(handle);
     if handle.model.clock == Clock::Real {
         real_time::catch_up(handle);
     }

@@ -1,8 +1,8 @@
 //! The rescue of a Python program from a deadlock or a limit.
 
-use super::describe::describe;
 use super::{state, tests, with_state};
 use crate::engine::life::rescue;
+use crate::engine::python::describe;
 use crate::engine::threads::Start;
 use crate::engine::{Handle, with_engine};
 use crate::event::ThreadNumber;

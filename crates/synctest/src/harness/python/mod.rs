@@ -4,7 +4,6 @@
 //! goes on with one more thread, the *rescuer*, which asks the interpreter. It then ends the process,
 //! or interrupts the main thread if that is running one of the plugin's [`tests`].
 
-mod describe;
 mod failures;
 pub mod tests;
 

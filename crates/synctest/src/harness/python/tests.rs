@@ -4,8 +4,8 @@
 use super::failures::{self, Failures};
 use super::{State, state, with_state};
 use crate::config::{Clock, Config};
-use crate::engine::life::rescue;
 use crate::engine::life::retune::{self, Purpose};
+use crate::engine::life::{descendants, rescue};
 use crate::engine::{self, Handle, with_engine};
 use crate::event::{ThreadNumber, Wait};
 use crate::harness::search::Search;
@@ -13,12 +13,14 @@ use crate::harness::trace::Destination;
 use crate::harness::{ambient, launch, settings};
 use crate::model::{Scale, nanoseconds};
 use crate::report::{Cause, Failure, Plain, Timeline};
-use crate::sys::kernel;
 use crate::sys::real_alarm::RealAlarm;
+use crate::sys::{kernel, processes};
 use std::time::{Duration, SystemTime};
 use synctest_options::{Options, Start};
 
 const OUTSIDE: &str = "the thread that runs the tests is not in a bubble";
+const IN_CHILD: &str = "this pytest is a child process in a bubble, whose clock is not its own to \
+    set. Start it without `synctest run`, or with the option children=outside";
 
 /// Ten years. Python's monotonic clock ends after 292, and all the tests share it. Without a limit,
 /// one test that hangs beside a slow timer or a huge timeout would use it up.
@@ -31,7 +33,7 @@ pub(super) struct Session {
     pub signal: i32,
     /// The descriptor on which the test runner gets its orders.
     channel: Option<i32>,
-    /// The threads that failed tests have left behind.
+    /// The threads that failed tests have left behind. The main one stands for a process.
     abandoned: Vec<ThreadNumber>,
     alarm: Option<RealAlarm>,
 }
@@ -117,7 +119,10 @@ pub fn start_children_for(options: Option<&Options>) {
 /// Starts the test called `name`. Its entropy is real if `fresh` is `None`, and is otherwise fixed by
 /// that number, the seed and the name.
 pub fn begin(name: &str, options: &Options, fresh: Option<u64>) -> Result<(), String> {
-    with_engine(retune::let_others_run).ok_or(OUTSIDE)?;
+    if with_engine(|handle| descendants::is_child(handle)).ok_or(OUTSIDE)? {
+        return Err(IN_CHILD.into());
+    }
+    with_engine(retune::let_others_run);
     let prepared = with_state(|handle, state| {
         let channel = state.session.as_ref()?.channel;
         channel.inspect(|&fd| retune::set_aside(handle, fd, true));
@@ -137,7 +142,7 @@ pub fn begin(name: &str, options: &Options, fresh: Option<u64>) -> Result<(), St
             name,
             origin: Duration::from_nanos(handle.model().now()),
             calendar: handle.model().time.read(Scale::Calendar).into(),
-            last_older: rescue::threads(handle).iter().map(|thread| thread.0).max().unwrap_or(0),
+            last_older: members(handle).max().unwrap_or(0),
             bystanders: state.session.iter().flat_map(|own| own.abandoned.clone()).collect(),
             channel,
             trace: options.trace.as_ref().map(|pattern| Destination::new(pattern, name, 0)),
@@ -177,8 +182,7 @@ pub fn end() -> Result<(), String> {
         };
         let failure = std::mem::take(&mut state.failures).first;
         if failure.is_some() {
-            let numbers = rescue::threads(handle).into_iter().map(|thread| thread.0);
-            session.abandoned.extend(numbers.filter(|&number| number > test.last_older));
+            session.abandoned.extend(members(handle).filter(|&number| number > test.last_older));
         }
         let saved = test.save_timeline(handle, failure);
         test.channel.inspect(|&fd| retune::set_aside(handle, fd, false));
@@ -195,7 +199,7 @@ pub fn end() -> Result<(), String> {
     leak.map_or(saved.unwrap_or(Ok(())), Err)
 }
 
-/// Under `deny_leaks`, the report of the test's threads that outlive it.
+/// Under `deny_leaks`, the report of the test's threads and processes that outlive it.
 fn find_leak() -> Option<String> {
     let is_checked = |handle: &mut Handle, state: &mut State| {
         retune::config(handle).deny_leaks && state.failures.first.is_none()
@@ -203,15 +207,37 @@ fn find_leak() -> Option<String> {
     with_state(is_checked)?.then(engine::wait)??;
     with_state(|handle, state| {
         let (test, threads) = (state.test.as_ref()?, rescue::threads(handle));
-        threads.iter().find(|thread| thread.0 > test.last_older)?;
+        let new: Vec<_> = members(handle).filter(|&number| number > test.last_older).collect();
+        new.first()?;
         let mut failure = *rescue::take_stock(handle, Cause::DeniedLeak);
-        failure.threads.retain(|thread| thread.number > test.last_older);
+        failure.threads.retain(|thread| new.contains(&thread.number));
         test.narrow(&mut failure);
         state.failures = Failures { first: Some(failure), threads, count: 1, is_rescuing: false };
         Some(())
     })??;
     failures::add_python_lines();
     failure()
+}
+
+/// The numbers of this process's threads, and of the main thread of each other process.
+fn members(handle: &Handle) -> impl Iterator<Item = ThreadNumber> + use<> {
+    let threads = rescue::threads(handle).into_iter().map(|thread| thread.0);
+    threads.chain(rescue::processes(handle).into_iter().map(|process| process.0))
+}
+
+/// Kills the processes that failed tests have left, since their own cleanup may never have run. Until
+/// now a later test might have needed one, as it does multiprocessing's resource tracker.
+pub fn end_session() {
+    with_state(|handle, state| {
+        let abandoned = state.session.iter().flat_map(|session| &session.abandoned);
+        let mut processes = rescue::processes(handle);
+        processes.retain(|&(number, id)| id > 0 && abandoned.clone().any(|&one| one == number));
+        for (_, id) in processes {
+            descendants::signalling(handle, id, libc::SIGKILL, || {
+                processes::kill(id, libc::SIGKILL)
+            });
+        }
+    });
 }
 
 /// Has the session's signal sent after that much real time, in place of any earlier request.

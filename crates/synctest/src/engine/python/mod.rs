@@ -1,7 +1,7 @@
 //! What `describe.py` says about the interpreter's threads and tasks.
 
 use crate::event::{ThreadNumber, Wait};
-use crate::report::{Failure, Plain};
+use crate::report::{Failure, Plain, ThreadReport};
 use crate::sys::python;
 use std::ffi::CStr;
 
@@ -64,29 +64,37 @@ impl Description {
         text
     }
 
-    /// Puts Python's names and lines in the place of the interpreter's own.
-    pub fn add_to(&self, failure: &mut Failure, threads: &[(ThreadNumber, libc::pthread_t)]) {
-        let number_of = |pthread| Some(threads.iter().find(|pair| pair.1 == pthread)?.0);
+    /// Adds the tasks, and puts Python's names and lines in the place of the interpreter's own.
+    pub fn add_to(&self, failure: &mut Failure, pthreads: &[(ThreadNumber, libc::pthread_t)]) {
         failure.python_tasks = self.tasks();
+        self.add_to_threads(&mut failure.threads, pthreads);
+        let named = |thread: &ThreadReport| Some((thread.number, thread.name.clone()?));
+        failure.timeline.names.extend(failure.threads.iter().filter_map(named));
+    }
+
+    pub fn add_to_threads(
+        &self,
+        threads: &mut [ThreadReport],
+        pthreads: &[(ThreadNumber, libc::pthread_t)],
+    ) {
+        let number_of = |pthread| Some(pthreads.iter().find(|pair| pair.1 == pthread)?.0);
         for entry in &self.0 {
             let number = entry.pthread.and_then(number_of);
-            let mut reports = failure.threads.iter_mut();
-            let Some(thread) = reports.find(|thread| Some(thread.number) == number) else {
+            let Some(thread) = threads.iter_mut().find(|thread| Some(thread.number) == number)
+            else {
                 continue;
             };
             if !entry.name.is_empty() {
                 thread.name = Some(entry.name.clone());
-                failure.timeline.names.insert(thread.number, entry.name.clone());
             }
             thread.stack.clone_from(&entry.stack);
             // CPython builds all of these from semaphores.
             if thread.wait == Some(Wait::Semaphore) {
+                let joined = entry.wait.parse().ok().and_then(number_of);
                 thread.wait = Some(match entry.wait.as_str() {
                     "lock" => Wait::Mutex,
                     "condition" => Wait::Condition,
-                    other => {
-                        other.parse().ok().and_then(number_of).map_or(Wait::Semaphore, Wait::Join)
-                    }
+                    _ => joined.map_or(Wait::Semaphore, Wait::Join),
                 });
             }
         }

@@ -1,6 +1,6 @@
 """Says where each thread and task stands. synctest runs this inside a program that has failed.
 
-DESCRIPTION has four fields for each, with a NUL between them: see `Entry` in describe.rs. The
+DESCRIPTION has four fields for each, with a NUL between them: see `Entry` in mod.rs. The
 program may be any Python from 3.8 on, with no package installed.
 """
 
@@ -70,7 +70,7 @@ def wait_of(calls: list[tuple[FrameType, int]]) -> str:
 def threads() -> Iterator[tuple[str, str, str, str]]:
     known = getattr(sys.modules.get("threading"), "_active", {})
     for ident, calls in CALLS.items():
-        # The thread that runs this has Python calls of its own only if it is a test's.
+        # The thread that runs this may be one of the program's, in the middle of a call.
         calls = [call for call in calls if call[0].f_globals is not globals()]
         if calls:
             name = known[ident].name if ident in known else ""
