@@ -8,6 +8,7 @@ mod failure;
 mod hint;
 mod network;
 mod notice;
+mod origin;
 #[cfg(test)]
 mod samples;
 mod stack;

@@ -94,13 +94,17 @@ pub fn tell_ticks(handle: &mut Handle) {
         Some(limit) => Limit::Time(limit),
         None => Limit::Jumps(JUMP_LIMIT),
     };
+    let origin = Duration::from_nanos(handle.model.now() - handle.model.time.elapsed());
+    let mut state = *survey(handle, limit.into());
+    state.count_from(origin);
+    super::python::add_lines_if_idle(handle, &mut state);
     let notice = TickNotice {
         name: handle.name(),
         real,
         jumps,
-        lately: (Duration::from_nanos(then), jumps - jumps_then),
+        lately: (Duration::from_nanos(then) - origin, jumps - jumps_then),
         limit,
-        state: *survey(handle, limit.into()),
+        state,
     };
     // There is nowhere else to say it if this fails.
     let _ = Output(handle.config.notices).write_all(format!("{notice}\n").as_bytes());
