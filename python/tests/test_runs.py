@@ -132,11 +132,22 @@ def test_timeouts_count_real_time(run):
         @pytest.mark.timeout(0.2)
         def test_slow():
             time.sleep(3600)
+
+        @pytest.mark.synctest(time_limit="100y")
+        @pytest.mark.timeout(0.2)
+        def test_heartbeats():
+            async def beat():
+                while True:
+                    await asyncio.sleep(1)
+                    sum(range(100_000))
+            async def main():
+                await asyncio.wait([asyncio.create_task(beat()) for _ in range(2)])
+            asyncio.run(main())
     """
     result = run(source, "-p", "pytest_timeout", "-o", "faulthandler_timeout=200")
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["FAILED*test_slow*Timeout*"])
-    assert result.errlines == []
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["FAILED*test_slow*Timeout*", "FAILED*test_heartbeats*Timeout*"])
+    assert "Timeout (200" not in result.stderr.str()
 
 
 def test_the_debugger_opens_at_a_deadlock(pytester, write):

@@ -75,7 +75,7 @@ class Runner:
         """How the current test is to run, until its bubble has begun."""
         self._found: search.Finding | None = None
         self._timeout: BaseException | None = None
-        """What stopped its search."""
+        """What pytest-timeout has raised where it could not fail the test."""
         self._bubble: Bubble | None = None
         """The current test's bubble. It stays until the test's last report has been made."""
         self._item: pytest.Item | None = None
@@ -142,9 +142,7 @@ class Runner:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self._item, self._bubble = item, None
-        timeout, self._timeout = self._timeout, None
-        if timeout:
-            raise timeout
+        self._raise_timeout()
         if not self._is_searching:
             self._run = self._plan(item)
             if self._run and self._found:
@@ -200,6 +198,7 @@ class Runner:
     def _report_failure(self, item: pytest.Item, error: BaseException | None) -> None:
         # `--pdb` is to open where the test stood, and pytest wants one frame that is not hidden.
         __tracebackhide__ = error is not None
+        self._raise_timeout()
         report = self._bubble.take_failure() if self._bubble else None
         if report or self._interruptions:
             # What unittest has recorded would take the place of this.
@@ -208,9 +207,20 @@ class Runner:
             failure = pytest.fail.Exception(text, pytrace=False)
             raise failure.with_traceback(error.__traceback__ if error else None) from None
 
+    def _raise_timeout(self) -> None:
+        timeout, self._timeout = self._timeout, None
+        if timeout:
+            raise timeout from None
+
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
-        self._real_time.ring()
+        try:
+            self._real_time.ring()
+        except pytest.fail.Exception as timeout:
+            # A loop that never waits for real is likely to be in some task that would swallow it.
+            if self._is_in_phase and loops.interrupt(frame):
+                self._timeout = timeout
+            raise
         if not self._is_in_phase or not self._bubble or not self._bubble.is_failing():
             return
         self._interruptions += 1

@@ -1,4 +1,4 @@
-//! The CPython interpreter of this process, if it has one. Every version has the functions used here.
+//! The CPython interpreter of this process, if it has one.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::NonNull;
@@ -39,7 +39,12 @@ pub fn run(source: &CStr, result: &CStr) -> Option<Vec<u8>> {
     // SAFETY: those are the functions' types, and the interpreter has been initialised.
     unsafe {
         let state = call!(c"PyGILState_Ensure"() -> i32);
+        // A collection would run the program's finalisers. Python 3.9 has no such switch.
+        let was_collecting = (|| Some(call!(c"PyGC_Disable"() -> i32)))() == Some(1);
         let bytes = evaluate(source, result);
+        if was_collecting {
+            call!(c"PyGC_Enable"() -> i32);
+        }
         call!(c"PyErr_Clear"() -> ());
         call!(c"PyGILState_Release"(state => i32) -> ());
         bytes

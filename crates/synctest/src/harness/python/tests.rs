@@ -12,7 +12,7 @@ use crate::harness::search::Search;
 use crate::harness::trace::Destination;
 use crate::harness::{ambient, launch, settings};
 use crate::model::{Scale, nanoseconds};
-use crate::report::{Cause, Failure, Plain, Timeline};
+use crate::report::{Cause, Failure, Plain};
 use crate::sys::real_alarm::RealAlarm;
 use crate::sys::{kernel, processes};
 use std::time::{Duration, SystemTime};
@@ -119,7 +119,7 @@ pub fn start_children_for(options: Option<&Options>) {
 /// Starts the test called `name`. Its entropy is real if `fresh` is `None`, and is otherwise fixed by
 /// that number, the seed and the name.
 pub fn begin(name: &str, options: &Options, fresh: Option<u64>) -> Result<(), String> {
-    if with_engine(|handle| descendants::is_child(handle)).ok_or(OUTSIDE)? {
+    if with_engine(|handle| handle.is_child()).ok_or(OUTSIDE)? {
         return Err(IN_CHILD.into());
     }
     with_engine(retune::let_others_run);
@@ -268,27 +268,14 @@ impl Test {
                 self.bystanders.contains(&thread.number) && thread.since <= self.origin;
             !is_bystander && self.channel.is_none_or(|fd| thread.wait != Some(Wait::Read(fd)))
         });
-        let shift = |time: &mut Duration| *time = time.saturating_sub(self.origin);
-        for thread in &mut failure.threads {
-            shift(&mut thread.since);
-            thread.deadline.iter_mut().for_each(shift);
-        }
-        if let Cause::TimeLimit(limit) = &mut failure.cause {
-            shift(limit);
-        }
-        shift(&mut failure.summary.elapsed);
-        self.shift_events(&mut failure.timeline);
-    }
-
-    fn shift_events(&self, timeline: &mut Timeline) {
-        timeline.events.iter_mut().for_each(|event| event.at -= nanoseconds(self.origin));
+        failure.count_from(self.origin);
     }
 
     fn save_timeline(&self, handle: &Handle, failure: Option<Failure>) -> Result<(), String> {
         let Some(destination) = &self.trace else { return Ok(()) };
         let timeline = failure.map(|failure| *failure.timeline).unwrap_or_else(|| {
             let mut timeline = rescue::record(handle).1;
-            self.shift_events(&mut timeline);
+            timeline.count_from(self.origin);
             timeline
         });
         destination.save(&timeline, ambient::notices())
