@@ -136,7 +136,6 @@ impl Model {
         self.restart_switching(config);
         self.calendars.clear();
         self.is_network_due = false;
-        self.runnable.restart(Policy::of(config.seed));
         self.log.restart(config.trace);
         (self.allowance, self.idlers, self.call_outs) = (Allowance::default(), 0, 0);
         (self.jumps, self.skipped, self.next_number, self.paused_loops) = (0, 0, 0, 0);

@@ -12,9 +12,9 @@ mod origin;
 #[cfg(test)]
 mod samples;
 mod stack;
-mod tasks;
 #[cfg(supported)]
 pub mod switches;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod threads;
