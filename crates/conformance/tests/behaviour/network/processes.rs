@@ -15,7 +15,7 @@ fn bash(script: &str) -> Command {
 }
 
 /// Runs `body` in a forked child, and gives what waits for its success.
-fn forked(body: impl FnOnce()) -> impl FnOnce() {
+fn forked(body: impl FnOnce()) -> Box<dyn FnOnce()> {
     // SAFETY: only one thread of a bubble runs at a time, and no other is inside the allocator.
     let child = unsafe { libc::fork() };
     if child == 0 {
@@ -23,11 +23,11 @@ fn forked(body: impl FnOnce()) -> impl FnOnce() {
         // SAFETY: takes no pointers.
         unsafe { libc::_exit(failed.into()) };
     }
-    move || {
+    Box::new(move || {
         let mut status = -1;
         // SAFETY: the pointer is to an `int`.
         assert_eq!(unsafe { (libc::waitpid(child, &mut status, 0), status) }, (child, 0));
-    }
+    })
 }
 
 #[synctest::test]
