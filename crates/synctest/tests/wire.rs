@@ -9,7 +9,13 @@ fn status(text: &str, number: u64) -> Status {
     let time = Duration::from_nanos(number);
     Status {
         stage: Stage::Panicked(Some(text.into())),
-        totals: Totals { skipped: time, held: Some((time, text.into())) },
+        totals: Totals {
+            skipped: time,
+            held: Some((time, text.into())),
+            has_chosen: true,
+            has_chosen_main: false,
+            shortfall: Some(text.into()),
+        },
         last_words: text.into(),
         trace: Some(text.into()),
         entropy: Some(number),

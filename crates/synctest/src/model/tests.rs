@@ -3,7 +3,7 @@
 use super::timers::Timers;
 use super::*;
 use crate::config::{Clock, Config};
-use crate::event::{EventKind, Hold, Wait, Waker};
+use crate::event::{Hold, Wait, Waker};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
