@@ -1,0 +1,28 @@
+//! The batcher as the tutorial leaves it. It takes each batch in one step.
+
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+/// Collects lines, and sends them on as one batch every five seconds.
+pub struct Batcher(Arc<Mutex<Vec<String>>>);
+
+impl Batcher {
+    pub fn start(sink: Sender<Vec<String>>) -> Self {
+        let lines = Arc::new(Mutex::new(Vec::new()));
+        let batcher = Self(lines.clone());
+        thread::spawn(move || {
+            loop {
+                thread::sleep(Duration::from_secs(5));
+                let batch = std::mem::take(&mut *lines.lock().unwrap());
+                let Ok(()) = sink.send(batch) else { break };
+            }
+        });
+        batcher
+    }
+
+    pub fn add(&self, line: &str) {
+        self.0.lock().unwrap().push(line.into());
+    }
+}
