@@ -1,8 +1,9 @@
 //! Virtual time for tests of unmodified code.
 //!
-//! A **bubble** is a group of threads with its own clock. Work takes no time. The clock **jumps**
-//! to the next deadline only when every thread is blocked and nothing is on its way to one of
-//! them. Threads, async runtimes, sockets and C libraries all follow it, as they are.
+//! A test runs in a **bubble**, which is a group of threads with a clock of its own. Work takes no
+//! time on that clock. When every thread is blocked and nothing is on its way to one of them, the
+//! clock **jumps** to the next deadline. Threads, async runtimes, sockets, C libraries and child
+//! processes all follow it, with no change to their code.
 //!
 //! ```
 //! use std::sync::mpsc;
@@ -20,59 +21,68 @@
 //!
 //! # Starting a bubble
 //!
-//! | | Runs | Statics and global pools | A deadlock or a limit |
-//! |---|---|---|---|
-//! | [`#[synctest::test]`](test) | in a process of its own | fresh | fails that test |
-//! | [`run`], [`block_on`] | on the calling thread | shared with other tests | ends the process |
-//! | [`Bubble::try_run`] | on a new thread | shared with other tests | is returned |
+//! | | The body runs | Statics are | Child processes are | A deadlock or a limit |
+//! |---|---|---|---|---|
+//! | [`#[synctest::test]`](test) | in a process of its own | fresh | in the bubble | fails that test |
+//! | [`run`], [`block_on`] | on the calling thread | shared with other tests | on real time | ends the process |
+//! | [`Bubble::try_run`] | on a new thread | shared with other tests | on real time | is returned |
 //!
 //! Prefer the attribute. Every thread that a bubble's thread starts is in the bubble too.
 //!
-//! # When nothing can run
+//! # In a test
 //!
-//! The first of these that applies happens.
+//! | To | Call |
+//! |---|---|
+//! | Read the virtual time since the start | [`elapsed`] |
+//! | Let everything else run until it blocks, before an assertion | [`wait`], or [`idle`] in async code |
+//! | Sleep, and let everything that is then due happen | [`sleep`] |
+//! | Move to the next deadline | [`step`] |
+//! | Set the calendar forwards or backwards | [`set_system_time`] |
+//! | Add hosts, latency, partitions and crashes | [`net`] |
 //!
-//! 1. Timers that are due fire, and I/O that is ready is collected.
-//! 2. If the kernel has yet to deliver something between the bubble's own sockets, or another test
-//!    may hold a static lock that a thread waits for, the bubble waits with the clock still.
-//! 3. Whoever is in [`wait`] or [`idle`] is released.
-//! 4. If the **outside** may yet act, the clock follows real time until that ends. That is chiefly
-//!    a descendant process that has not exited, or a terminal, socket or pipe that a thread waits
-//!    on and whose other end is not the bubble's. See [`Bubble::outside_patience`].
-//! 5. If there is a deadline, the clock jumps exactly to it.
-//! 6. Otherwise the bubble fails with a deadlock.
+//! # When the clock moves
 //!
-//! A busy loop ends as it would on a real machine. It lets other threads run, and past an
-//! allowance it moves the clock, never across a deadline.
+//! The clock jumps only when nothing could act first. So it does not jump while the **outside** may
+//! answer, as when a thread waits on a socket to a server that was already running. It then follows
+//! real time, unless you set [`outside_patience`](Bubble::outside_patience).
 //!
-//! # Endings
+//! Only waiting is skipped. A busy loop ends as it would on a real machine: it lets other threads
+//! run, and after a while it begins to move the clock, though never across a deadline.
 //!
-//! When the body returns, the clock stops and the other threads run until they end or block. One
-//! that is still there is a **leftover**. Under the attribute it dies with the process, and under
-//! [`run`] it is a failure. A heartbeat can hide a hang, so a bubble with no
-//! [`time_limit`](Bubble::time_limit) fails after 10 million jumps.
+//! # How a bubble ends
 //!
-//! # Seeds
+//! When the body returns, the clock stops and the other threads run until they end or block. A
+//! thread that is still there is a **leftover**. Under the attribute it ends with the process, and
+//! under [`run`] it is a failure.
 //!
-//! One thread runs at a time. A **seed** fixes which, the order of timers that are due together,
-//! and the operating system's entropy. Seed 0 is first-come order. With no seed the order is the
-//! same, but each bubble has fresh entropy, which a failure's printed command replays.
+//! If every thread is blocked and none has a deadline, the bubble fails with a deadlock. Its report
+//! gives the line at which each thread waits, and in a debug build each async task. A heartbeat can
+//! hide a hang, so a bubble with no [`time_limit`](Bubble::time_limit) also fails after 10 million
+//! jumps. Blocked threads cannot be unwound, so neither failure runs any destructors.
 //!
-//! A **search** tries many seeds and reports the lowest that fails: see [`Bubble::schedules`].
-//! Threads switch only at calls that reach the operating system, so a search does not explore the
-//! orders of atomics.
+//! # Finding races
+//!
+//! One thread runs at a time. A **seed** fixes which one, the order of timers that are due together,
+//! and the random numbers from the operating system. With no seed, threads run in first-come order
+//! and the random numbers are fresh. A failure prints a command that repeats it either way.
+//!
+//! A **search** runs a test under many seeds, which switch threads at locks, atomics and I/O. It
+//! reports the lowest seed that fails, with the few switches that the failure needs. Ask for one with
+//! `#[synctest::test(schedules = 1000)]` or `SYNCTEST_SCHEDULES=1000 cargo test`. A search samples
+//! orders and does not model weak memory, so one that passes is no proof.
 //!
 //! # Options
 //!
-//! Each method of [`Bubble`] is also an option of the attribute and an environment variable:
-//! `time_limit` is `SYNCTEST_TIME_LIMIT`. A variable overrides the source. The variables are read
-//! once in each process, and an invalid one fails every bubble with its name and value.
+//! The options are listed under [the attribute](test#options), and [`Bubble`] has methods for them.
+//! Each is also an environment variable, which overrides the source: `time_limit` is
+//! `SYNCTEST_TIME_LIMIT`. An invalid variable fails every bubble with its name and value.
 //!
 //! # Platforms
 //!
-//! Bubbles run on Linux with dynamically linked glibc, on x86-64 and, untested, on aarch64.
-//! Elsewhere this crate still compiles: tests with the attribute are ignored with the reason, and
-//! [`run`] panics.
+//! Bubbles run on Linux with dynamically linked glibc, on x86-64 and aarch64. Elsewhere this crate
+//! still compiles: tests with the attribute are ignored with the reason, and [`run`] panics.
+//!
+//! The repository's `docs` folder has the manual, which begins with a tutorial.
 #![warn(missing_docs)]
 // Users compile this crate unoptimised, where each of the helpers that these ask for is a call.
 #![allow(clippy::question_mark, clippy::redundant_pattern_matching)]

@@ -4,7 +4,11 @@
 pub mod client;
 pub mod server;
 
-/// Runs the manual's recipes, from here because one of them needs an HTTP server and client.
+// The manual's snippets run from here, because one of them needs an HTTP server and client.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/recipes.md")]
 struct Recipes;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/bubbles.md")]
+struct Bubbles;
