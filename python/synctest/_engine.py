@@ -9,7 +9,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Mapping
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint16, c_uint32, c_uint64
 from functools import cache
 from typing import Any
 
@@ -34,7 +34,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "wait": (None,),
     "step": (c_bool, POINTER(c_uint64)),
     "set_system_time": (None, c_int64, c_uint32),
-    "offer_switch": (None,),
+    "offer_switch": (None, c_uint16),
     "name_thread": (None, c_char_p),
     "real_time": (c_uint64, c_int),
     "set_alarm": (c_char_p, c_int64),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import CodeType, FrameType
@@ -24,13 +25,20 @@ def _is_searched(frame: FrameType) -> bool:
     return not is_own and not file.startswith((_STANDARD_LIBRARY, "<frozen "))
 
 
+def _place(code: CodeType, line: int) -> int:
+    """A seed favours places that it has seldom visited. The file's path may differ by machine."""
+    return zlib.crc32(code.co_name.encode(errors="replace"), line) & 0xFFFF
+
+
 if sys.version_info >= (3, 12):
 
-    def offer_switches(undo: ExitStack, offer: Callable[[], None]) -> None:
+    def offer_switches(undo: ExitStack, offer: Callable[[int], None]) -> None:
         monitoring, line = sys.monitoring, sys.monitoring.events.LINE
 
         def on_line(code: CodeType, number: int) -> object:
-            return offer() if _is_searched(sys._getframe(1)) else monitoring.DISABLE
+            if not _is_searched(sys._getframe(1)):
+                return monitoring.DISABLE
+            return offer(_place(code, number))
 
         # The other ids are meant for debuggers, coverage, profilers and optimisers.
         tool = 3 if monitoring.get_tool(3) is None else 4
@@ -43,7 +51,7 @@ if sys.version_info >= (3, 12):
 
 else:
 
-    def offer_switches(undo: ExitStack, offer: Callable[[], None]) -> None:
+    def offer_switches(undo: ExitStack, offer: Callable[[int], None]) -> None:
         is_on = True
 
         def on_call(frame: FrameType, event: str, argument: object) -> Any:
@@ -51,7 +59,7 @@ else:
 
         def on_line(frame: FrameType, event: str, argument: object) -> Any:
             if is_on and event == "line":
-                offer()
+                offer(_place(frame.f_code, frame.f_lineno))
             return on_line
 
         def stop() -> None:

@@ -53,8 +53,7 @@ pub use life::gate::{
     with_engine,
 };
 pub use life::hosts;
-#[allow(unused_imports, reason = "one is for the C interface")]
-pub use life::points::{at_lock, offer_switch_at, patch_atomics};
+pub use life::points::{at_lock, patch_atomics};
 pub use life::process::{
     IDENTIFY, after_starting, before_starting, identify, in_forked_child, is_first_copy,
     layout_of_first_copy, prepare, replacing_program, starting_others, without_traps,

@@ -7,7 +7,7 @@
 use crate::engine::life::retune;
 use crate::engine::{self, with_engine};
 use crate::harness::python::tests::{self, Plan};
-use crate::model::{Stamp, nanoseconds};
+use crate::model::{Point, Stamp, nanoseconds};
 use crate::sys::kernel;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
@@ -83,9 +83,14 @@ extern "C" fn synctest_set_system_time(seconds: i64, nanos: u32) {
     engine::set_system_time(Stamp { seconds, nanos: nanos.into() }.into());
 }
 
+/// Lets a seed choose another thread. `line` stands for the place, and is the same in every run.
 #[unsafe(no_mangle)]
-extern "C" fn synctest_offer_switch() {
-    with_engine(|handle| handle.offer_switch());
+extern "C" fn synctest_offer_switch(line: u16) {
+    with_engine(|handle| {
+        if handle.model().is_seeded() {
+            handle.offer_switch_at(Point::call(u32::from(line) | 1 << u16::BITS));
+        }
+    });
 }
 
 /// Gives the calling thread the name that reports and timelines show.

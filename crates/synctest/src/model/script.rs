@@ -54,10 +54,13 @@ pub struct Steering {
     pub journal: Option<Journal>,
     /// Tells this bubble's switches from those of the test's other bubbles.
     pub bubble: u64,
+    /// Whether atomics and locks are no points, because the program offers its own.
+    pub skips_operations: bool,
 }
 
 impl Steering {
-    pub const NONE: Self = Self { switches: None, journal: None, bubble: 0 };
+    pub const NONE: Self =
+        Self { switches: None, journal: None, bubble: 0, skips_operations: false };
 
     /// Whether the run only tells a search if these switches fail, so that no report needs stacks.
     pub fn is_unseen(&self) -> bool {

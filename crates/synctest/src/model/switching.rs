@@ -40,6 +40,7 @@ pub struct Switching {
     /// The points that are left while another thread can run, and while none can.
     points: u32,
     lone_points: u32,
+    most_points: u32,
     most_lone_points: u32,
     /// How many jumps there had been when those were renewed.
     jumps: u64,
@@ -52,13 +53,15 @@ impl Switching {
     fn new(seed: u64, steering: &Steering, is_tracing: bool) -> Self {
         let is_steered = steering.switches.is_some() || steering.journal.is_some();
         // A script's visits must not depend on whether other threads happen to be runnable.
+        let most_points = if steering.skips_operations { 0 } else { POINTS };
         let lone_points = if is_steered { POINTS } else { 0 };
         Self {
             chooser: steering.switches.is_none().then(|| Chooser::new(seed)),
             script: (is_steered || is_tracing).then(|| Script::new(steering)),
             running: (0, 0),
             pause: None,
-            points: POINTS,
+            points: most_points,
+            most_points,
             lone_points,
             most_lone_points: lone_points,
             jumps: 0,
@@ -283,7 +286,7 @@ impl Model {
             script.note_running(id);
         }
         if switching.jumps != self.jumps {
-            (switching.jumps, switching.points) = (self.jumps, POINTS);
+            (switching.jumps, switching.points) = (self.jumps, switching.most_points);
             switching.lone_points = switching.most_lone_points;
         }
         let thread = &self.threads[id];

@@ -1,9 +1,8 @@
-//! The way into the engine from an atomic operation, a lock or an interpreter.
+//! The way into the engine from an atomic operation or a lock.
 
 use super::gate::{enter, leave};
 use crate::engine::core::Handle;
 use crate::engine::running::points::{self, at_operation, is_programs, wants_points};
-use crate::model::Point;
 use crate::sys::tls;
 
 /// Patched code calls this before and after an atomic operation on `address`.
@@ -24,13 +23,6 @@ pub fn at_lock(site: u32, address: usize) {
     }
 }
 
-/// Lets a seed other than 0 switch threads here. `site` stands for the place in the program, and is
-/// the same on every run.
-#[allow(dead_code, reason = "it is for the C interface")]
-pub fn offer_switch_at(site: u32) {
-    at_lock(Point::call(site).site, 0);
-}
-
 /// Makes the loaded code's atomics points, in this process and in those that it forks.
 pub fn patch_atomics() {
     points::patch(at_atomic);
@@ -39,7 +31,7 @@ pub fn patch_atomics() {
 /// Called before a thread starts. A process with one thread needs no points, and pays for none.
 #[inline(always)]
 pub(super) fn before_thread(handle: &mut Handle) {
-    if handle.config.seed != 0 {
+    if handle.config.seed != 0 && !handle.config.steering.skips_operations {
         points::patch_for_thread(handle, at_atomic);
     }
 }

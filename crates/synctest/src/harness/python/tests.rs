@@ -137,6 +137,8 @@ pub fn begin(name: &str, options: &Options, fresh: Option<u64>) -> Result<(), St
             config.start = real_calendar();
         }
         (config.entropy, config.name) = (fresh.and(config.entropy), Some(name));
+        // The interpreter's own atomics depend on its caches, so a schedule would not replay.
+        config.steering.skips_operations = true;
         state.failures = Failures::default();
         state.test = Some(Test {
             name,

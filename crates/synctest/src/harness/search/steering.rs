@@ -54,5 +54,5 @@ pub fn next(seed: u64, name: &str) -> Steering {
         return Steering::NONE;
     }
     let bubble = stable_hash(&format!("{seed} {} {name}", BUBBLES.fetch_add(1, Relaxed)));
-    Steering { switches, journal, bubble }
+    Steering { switches, journal, bubble, ..Steering::NONE }
 }
