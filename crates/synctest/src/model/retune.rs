@@ -9,10 +9,10 @@ use std::time::Duration;
 
 impl Model {
     /// Goes on as if the bubble had started with `config` when its clock read `origin`, except that
-    /// the calendar reads `config.start` now. Every wait keeps the time that it has left.
+    /// every calendar reads `config.start` now. Every wait keeps the time that it has left.
     pub fn retune(&mut self, config: &Config, origin: u64) {
         self.time.count_from(origin, config.start.into());
-        self.keep_calendar();
+        self.calendars.fill(self.time.calendar);
         (self.unrepeatable, self.must_replay) = (None, config.entropy.is_some());
         self.clock = config.clock;
         self.set_limits(origin, config.time_limit);

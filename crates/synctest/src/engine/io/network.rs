@@ -7,7 +7,7 @@ use crate::engine::net::{Answer, Relay, Request};
 use crate::event::{EventKind, Hold, host_lane};
 use crate::heap::List;
 use crate::model::Model;
-use crate::model::net::EndId;
+use crate::model::net::{Earlier, EndId};
 use crate::sys::kernel;
 use crate::sys::net::Owned;
 
@@ -25,8 +25,8 @@ pub(super) struct Net {
     latency: Latency,
     /// Whether the relay is in another process.
     is_remote: bool,
-    /// While a bubble that serves several tests is in one, how many hosts there were before it.
-    hosts_before_test: Option<u32>,
+    /// While a bubble that serves several tests is in one, what the network was like before it.
+    before_test: Option<Earlier>,
     /// When the model's timer for the network is due.
     timer: Option<u64>,
 }
@@ -46,15 +46,13 @@ impl Descriptors {
         let sees_inline_calls = self.net.sees_inline_calls;
         self.configure_network(config);
         self.net.sees_inline_calls = sees_inline_calls;
-        let count = self.relay().map_or(0, |relay| relay.network.host_count());
-        let earlier = std::mem::replace(&mut self.net.hosts_before_test, is_test.then_some(count));
+        let present = self.relay().filter(|_| is_test).map(|relay| relay.network.remember());
+        let present = is_test.then(|| present.unwrap_or_default());
+        let earlier = std::mem::replace(&mut self.net.before_test, present);
         let (seed, latency) = (self.net.seed, self.net.latency);
         self.on_relay(model, |relay| {
+            earlier.inspect(|earlier| relay.network.restore(earlier));
             relay.network.retune(seed, latency);
-            if let Some(earlier) = earlier {
-                relay.network.forget_names_after(earlier);
-                relay.network.heal();
-            }
         });
     }
 

@@ -7,6 +7,7 @@ use super::gate::{sleep_until, with_engine};
 use crate::config::{Children, Clock, Config};
 use crate::engine::core::{Handle, baton, real_time};
 use crate::engine::outside::Account;
+use crate::event::HostNumber;
 use crate::model::tree::news;
 use crate::model::{Entropy, SECOND, Surroundings};
 
@@ -34,6 +35,10 @@ pub fn retune(handle: &mut Handle, config: &Config, purpose: Purpose) {
     engine.account = Account::starting(config.clock, now);
     engine.review.restart();
     engine.may_serve = purpose == Purpose::Program;
+    if let Some(tree) = &engine.world.tree {
+        let calendars = &tree.page.calendars[..engine.model.calendars.len() as usize];
+        calendars.iter().for_each(|calendar| calendar.set(engine.model.calendar_origin()));
+    }
     engine.world.share_calendar(&engine.model, news::RETUNE);
     engine.world.tree.iter().for_each(|tree| tree.page.unrepeatable.clear());
     engine.carrier.restart();
@@ -81,6 +86,20 @@ pub fn set_children(handle: &mut Handle, children: Children) {
 
 pub fn stands_by(handle: &Handle) -> bool {
     handle.stands_by
+}
+
+/// Frees the name of a fixture's host, as the end of a test does for its own.
+pub fn end_host(handle: &mut Handle, host: HostNumber) {
+    handle.descriptors().with_relay(|relay| relay.network.end_host(host));
+}
+
+pub fn has_host_ended(handle: &Handle, host: HostNumber) -> bool {
+    handle.world.descriptors.relay().is_some_and(|relay| relay.network.has_ended(host))
+}
+
+/// Whether any host has not ended.
+pub fn has_hosts(handle: &mut Handle) -> bool {
+    handle.world.descriptors.relay().is_some_and(|relay| relay.network.has_hosts())
 }
 
 /// Gives the current thread a name that only reports show.

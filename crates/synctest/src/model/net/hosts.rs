@@ -28,13 +28,6 @@ impl Network {
         key(&*name.iter().map(u8::to_ascii_lowercase).collect::<List<u8>>())
     }
 
-    /// Frees the names of all but the first `count` hosts.
-    pub fn forget_names_after(&mut self, count: u32) {
-        for host in count + 1..self.hosts.len() {
-            self.names.remove(Self::name_key(&self.hosts[host].name));
-        }
-    }
-
     pub fn host_named(&self, key: u64) -> Option<HostNumber> {
         self.names.get(key)
     }

@@ -12,10 +12,11 @@ const SEGMENT: u32 = 1460;
 /// One direction between two hosts. Times are in nanoseconds.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Link {
-    ends: [HostNumber; 2],
+    pub ends: [HostNumber; 2],
     /// The shortest and the longest latency.
-    least: u64,
-    most: u64,
+    pub least: u64,
+    pub most: u64,
+    pub has_own_latency: bool,
     jitter: u64,
     loss: f64,
     /// In bytes a second. Zero means no limit.
@@ -58,7 +59,7 @@ pub(super) enum Fate {
 
 pub(super) struct Links {
     /// The links that have been changed. The first stands for all the others.
-    all: Slab<Link>,
+    pub all: Slab<Link>,
     index: Map<u32>,
 }
 
@@ -67,10 +68,6 @@ impl Links {
         let mut all = Slab::default();
         all.insert(Link { least, most, ..Link::default() });
         Self { all, index: Map::default() }
-    }
-
-    pub fn set_default(&mut self, least: u64, most: u64) {
-        (self.all[0].least, self.all[0].most) = (least, most);
     }
 
     #[inline(always)]
@@ -127,7 +124,9 @@ impl Network {
     pub fn change_link(&mut self, ends: [HostNumber; 2], change: LinkChange) {
         let link = self.links.own(ends);
         match change {
-            LinkChange::Latency(time) => (link.least, link.most) = (time, time),
+            LinkChange::Latency(time) => {
+                (link.least, link.most, link.has_own_latency) = (time, time, true)
+            }
             LinkChange::Jitter(time) => link.jitter = time,
             LinkChange::Loss(share) => link.loss = share,
             LinkChange::Bandwidth(rate) => (link.bandwidth, link.busy_until) = (rate, 0),

@@ -11,6 +11,7 @@ mod options;
 mod packets;
 mod ports;
 mod queue;
+mod retune;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub use hosts::MOST_HOSTS;
 pub use options::{Opt, Options};
 pub use ports::{Binding, BindingId, Transport};
 pub use queue::Queue;
+pub use retune::Earlier;
 pub use streams::{EndId, Fault, Phase};
 
 use super::time::nanoseconds;
@@ -90,12 +92,6 @@ impl Network {
             notices: Queue::default(),
             events: Queue::default(),
         }
-    }
-
-    /// Draws from a new seed, and gives a new latency to the links that have not been changed.
-    pub fn retune(&mut self, seed: u64, latency: Latency) {
-        self.random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        self.links.set_default(nanoseconds(latency.least), nanoseconds(latency.most));
     }
 
     /// Whether the program has asked for hosts or for latency. Only then is traffic in the timeline.
