@@ -188,3 +188,38 @@ def test_marked_tests_are_skipped_where_there_is_no_bubble(run, pytester):
     result = run(MIXED, "-rs")
     result.assert_outcomes(passed=1, skipped=1)
     result.stdout.fnmatch_lines(["SKIPPED*statically linked*"])
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("tox.ini", "[pytest]\nsynctest_seed = 0x10\nsynctest_latency = 1.5\nsynctest_start = {}"),
+        (
+            "pyproject.toml",
+            "[tool.pytest]\nsynctest_seed = 16\nsynctest_latency = [1.5, 1.5]\nsynctest_start = {}",
+        ),
+    ],
+    ids=["ini", "toml"],
+)
+def test_settings_as_people_write_them(run, pytester, file, text):
+    if file == "pyproject.toml" and pytest.version_tuple < (9,):
+        pytest.skip("that table came with pytest 9")
+    (pytester.path / file).write_text(text.format("2030-01-01"))
+    source = """
+        import socket
+
+        @pytest.mark.synctest
+        def test_it():
+            socket.create_connection((server := socket.create_server(("127.0.0.1", 0))).getsockname())
+            assert time.time() == 1_893_456_003
+            time.sleep(60)
+    """
+    result = run(source, "--synctest-time-limit", "30")
+    result.stdout.fnmatch_lines(
+        ["*`time_limit` of 30s", "*--synctest-time-limit=30s*", "*1 failed*"]
+    )
+
+
+def test_a_table_that_pytest_would_ignore_is_refused(run, pytester):
+    pytester.makepyprojecttoml("[tool.synctest]\ntime_limit = 60")
+    run(MIXED).stderr.fnmatch_lines(["*[[]tool.synctest] in * is not read*synctest_time_limit*"])

@@ -44,6 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         f"synctest({', '.join(options.KINDS)}): run the test on virtual time",
     )
+    options.check_table(config)
     library = _engine.find()
     if library is not None and library.synctest_may_begin():
         config.pluginmanager.register(Runner(config, library), "synctest-runner")

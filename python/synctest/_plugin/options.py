@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Literal
 
 import pytest
 
@@ -20,6 +20,8 @@ UNEDITED = {"clock": "ticking", "start": "now"}
 """The defaults of a test with no marker, which was written for the real world."""
 
 _EXAMPLES = {"number": "N", "duration": "DURATION", "time": "TIME"}
+# A number with no unit counts seconds, as it does in the marker.
+_SECONDS = re.compile(r"\d*\.?\d+(\.\.\d*\.?\d+)?")
 
 
 def flag(name: str) -> str:
@@ -41,14 +43,24 @@ def declare(parser: pytest.Parser) -> None:
             group.addoption(flag(name), action="store_const", const="true", help=text)
         else:
             group.addoption(flag(name), metavar=_EXAMPLES.get(kind, "VALUE"), help=text)
-        form: Literal["bool", "int", "string"] = "bool" if kind == "switch" else "string"
-        if kind == "number" and pytest.version_tuple >= (8, 4):
-            form = "int"
-        parser.addini(f"synctest_{name}", f"The default of the option {name}", form, None)
+        parser.addini(f"synctest_{name}", f"The default of the option {name}", default=None)
 
 
 def covers_all(config: pytest.Config) -> bool:
-    return bool(config.getoption("synctest") or _setting(config, "synctest"))
+    try:
+        return bool(config.getoption("synctest") or config.getini("synctest"))
+    except (TypeError, ValueError, pytest.UsageError) as error:
+        raise pytest.UsageError(f"synctest: invalid setting `synctest`: {error}") from None
+
+
+def check_table(config: pytest.Config) -> None:
+    """Refuses a table that looks right, and that pytest would ignore."""
+    file = config.rootpath / "pyproject.toml"
+    if os.path.isfile(file) and re.search(rb"^\s*\[tool\.synctest\]", file.read_bytes(), re.M):
+        raise pytest.UsageError(
+            f"synctest: [tool.synctest] in {file} is not read: put options among pytest's own, as "
+            'in synctest_time_limit = "1h" under [tool.pytest.ini_options]'
+        )
 
 
 def is_marked(item: pytest.Item) -> bool:
@@ -56,10 +68,14 @@ def is_marked(item: pytest.Item) -> bool:
 
 
 def _setting(config: pytest.Config, name: str) -> object:
-    try:
-        return config.getini(name)
-    except (TypeError, ValueError) as error:
-        raise pytest.UsageError(f"synctest: invalid {name} in the configuration: {error}") from None
+    """From version 9 on, pytest keeps TOML's types, and `getini` would allow only one of them."""
+    written = getattr(config, "_inicfg", {}).get(name)
+    return written.value if hasattr(written, "value") else config.getini(name)
+
+
+def _duration(nanoseconds: int) -> str:
+    units = ((_values.SECOND, "s"), (1_000_000, "ms"), (1, "ns"))
+    return next(f"{nanoseconds // size}{unit}" for size, unit in units if nanoseconds % size == 0)
 
 
 def _text(name: str, value: object) -> str:
@@ -67,15 +83,17 @@ def _text(name: str, value: object) -> str:
     kind = KINDS.get(name)
     if isinstance(value, bool):
         return str(value).lower()
+    if kind == "duration" and isinstance(value, str) and _SECONDS.fullmatch(value):
+        value = tuple(map(float, value.split("..")))
     try:
         if kind == "duration" and isinstance(value, int | float | timedelta):
             nanoseconds = _values.nanoseconds(value)
-            return f"{nanoseconds}ns" if nanoseconds >= 0 else str(value)
+            return _duration(nanoseconds) if nanoseconds >= 0 else str(value)
         if kind == "time" and isinstance(value, int | float | datetime):
             return _values.moment(value).isoformat()
     except (OverflowError, ValueError, OSError):
         return str(value)
-    if kind == "duration" and isinstance(value, tuple):
+    if kind == "duration" and isinstance(value, tuple | list):
         return "..".join(_text(name, end) for end in value)
     return value.isoformat() if isinstance(value, date) else str(value)
 
@@ -90,8 +108,8 @@ class Sources:
         self.settings = {
             name: _text(name, value) for name, value in settings.items() if value not in (None, "")
         }
-        self.variables = {name: text for name, text in variables.items() if text}
-        self.flags = {name: text for name, text in flags.items() if text is not None}
+        self.variables = {name: _text(name, text) for name, text in variables.items() if text}
+        self.flags = {name: _text(name, text) for name, text in flags.items() if text is not None}
         self.covers_all = covers_all(config)
         self._folder = config.invocation_params.dir
 
