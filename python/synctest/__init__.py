@@ -2,7 +2,8 @@
 
 Put `@pytest.mark.synctest` on a test, and it runs in a *bubble*: the clock jumps to the next
 deadline whenever every thread is blocked. The functions here work in such a test, and in any
-program under `synctest run`. All but `is_active` raise `RuntimeError` elsewhere.
+program under `synctest run`. All but `is_active` raise `RuntimeError` elsewhere. `synctest.net`
+has hosts, and the links between them.
 
 Times are seconds, as floats. A `timedelta` or a `datetime` is accepted too.
 """
@@ -15,9 +16,9 @@ import threading
 import time as _time
 from datetime import datetime, timedelta
 
-from . import _engine, _values
+from . import _engine, _values, net
 
-__all__ = ["elapsed", "idle", "is_active", "set_system_time", "sleep", "step", "wait"]
+__all__ = ["elapsed", "idle", "is_active", "net", "set_system_time", "sleep", "step", "wait"]
 
 
 def is_active() -> bool:

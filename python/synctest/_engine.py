@@ -1,6 +1,6 @@
 """The engine's C interface, which `synctest run` and `synctest host` load into the interpreter.
 
-`crates/synctest/src/entry/python.rs` is its other half, and says what each function does.
+`crates/synctest/src/entry/python` is its other half, and says what each function does.
 """
 
 from __future__ import annotations
@@ -9,7 +9,19 @@ import ctypes
 import os
 import sys
 from collections.abc import Mapping
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint16, c_uint32, c_uint64
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+)
 from functools import cache
 from typing import Any
 
@@ -25,7 +37,22 @@ class Plan(ctypes.Structure):
     )
 
 
+class Host(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("bubble", c_uint64),
+        ("number", c_uint16),
+        ("address", c_uint8 * 4),
+        ("address_v6", c_uint8 * 16),
+    )
+
+
+FIXTURES_HOSTS: list[list[Host]] = []
+"""For each wider fixture that is being set up, the hosts that it has made."""
+
 _LIST = POINTER(c_char_p)
+_HOST = POINTER(Host)
+_LINK = (_HOST, _HOST, c_bool)
 # The result of each function, and then its arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "is_active": (c_bool,),
@@ -48,6 +75,21 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "failure": (c_char_p,),
     "replay_warning": (c_char_p,),
     "end": (c_char_p,),
+    "check_host_name": (c_char_p, _HOST),
+    "add_host": (c_char_p, _HOST),
+    "end_host": (None, _HOST),
+    "check_host": (c_char_p, _HOST),
+    "enter_host": (c_char_p, _HOST, POINTER(c_uint16)),
+    "leave_host": (None, _HOST, c_uint16),
+    "crash_host": (c_char_p, _HOST),
+    "set_latency": (c_char_p, *_LINK, c_uint64),
+    "set_jitter": (c_char_p, *_LINK, c_uint64),
+    "set_loss": (c_char_p, *_LINK, c_double),
+    "set_bandwidth": (c_char_p, *_LINK, c_uint64),
+    "reset_link": (c_char_p, *_LINK),
+    "partition": (c_char_p, POINTER(c_uint16), c_size_t, c_size_t),
+    "heal": (c_char_p,),
+    "has_hosts": (c_bool,),
 }
 
 
@@ -90,11 +132,15 @@ def active(function: str) -> ctypes.CDLL:
     """The interface, for a function that only has a meaning on virtual time."""
     library = find()
     if library is None or not library.synctest_is_active():
-        raise RuntimeError(
-            f"synctest.{function} was called outside a bubble: put @pytest.mark.synctest on the "
-            "test, or start the program with `synctest run`"
-        )
+        raise outside(function)
     return library
+
+
+def outside(function: str) -> RuntimeError:
+    return RuntimeError(
+        f"synctest.{function} was called outside a bubble: put @pytest.mark.synctest on the test, "
+        "or start the program with `synctest run`"
+    )
 
 
 def is_in_trio_task() -> bool:

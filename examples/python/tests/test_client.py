@@ -3,31 +3,17 @@
 import asyncio
 
 import pytest
+import server
 import synctest
-from aiohttp import web
 from client import fetch
 
 pytestmark = pytest.mark.synctest
 
 
-async def answer_after(request):
-    await asyncio.sleep(float(request.query.get("delay", 0)))
-    return web.Response(body=b"x" * int(request.query.get("size", 1)))
-
-
-async def serve(address):
-    app = web.Application()
-    app.router.add_get("/", answer_after)
-    runner = web.AppRunner(app)
-    await runner.setup()
-    await web.TCPSite(runner, address, 0).start()
-    return runner, f"http://{address}:{runner.addresses[0][1]}/"
-
-
 @pytest.fixture
 async def url():
-    runner, url = await serve("127.0.0.1")
-    yield url
+    runner = await server.start("127.0.0.1", 0)
+    yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
     await runner.cleanup()
 
 
@@ -40,3 +26,9 @@ async def test_a_silent_server_times_out_at_sixty_seconds(url):
     with pytest.raises(asyncio.TimeoutError):
         await fetch(url + "?delay=3600")
     assert synctest.elapsed() == 60
+
+
+@pytest.mark.synctest(latency=0.1)
+async def test_a_request_takes_two_round_trips(url):
+    await fetch(url)
+    assert synctest.elapsed() == 0.4

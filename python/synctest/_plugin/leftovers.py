@@ -22,7 +22,9 @@ class Leftovers:
 
     def note_all_but(self, older: Collection[threading.Thread]) -> None:
         new = set(threading.enumerate()).difference(older)
-        self._threads += [thread for thread in new if not thread.daemon]
+        # A pool's workers are joined even if they are daemons.
+        workers = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+        self._threads += [thread for thread in new if not thread.daemon or thread in workers]
 
     def end_with_process(self, session: pytest.Session, number: int) -> None:
         """Python joins them at exit, which could take an hour or for ever.

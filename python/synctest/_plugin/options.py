@@ -56,7 +56,9 @@ def covers_all(config: pytest.Config) -> bool:
 def check_table(config: pytest.Config) -> None:
     """Refuses a table that looks right, and that pytest would ignore."""
     file = config.rootpath / "pyproject.toml"
-    if os.path.isfile(file) and re.search(rb"^\s*\[tool\.synctest\]", file.read_bytes(), re.M):
+    if os.path.isfile(file) and re.search(
+        rb"^\s*\[tool\.synctest\]", file.read_bytes(), re.MULTILINE
+    ):
         raise pytest.UsageError(
             f"synctest: [tool.synctest] in {file} is not read: put options among pytest's own, as "
             'in synctest_time_limit = "1h" under [tool.pytest.ini_options]'

@@ -161,9 +161,13 @@ class Runner:
         if user is None:
             return (yield)
         self._library.synctest_start_children_for(_engine.option_list(self._sources.of(user) or {}))
+        hosts: list[_engine.Host] = []
+        request.addfinalizer(lambda: list(map(self._library.synctest_end_host, hosts)))
+        _engine.FIXTURES_HOSTS.append(hosts)
         try:
             return (yield)
         finally:
+            _engine.FIXTURES_HOSTS.pop()
             self._library.synctest_start_children_for(None)
 
     @pytest.hookimpl(wrapper=True, trylast=True)

@@ -142,6 +142,8 @@ class Forks:
     def obstacle(self, is_worker: bool) -> str | None:
         if self.library.synctest_is_active():
             return "pytest ran under `synctest run`"
+        if self.library.synctest_has_hosts():
+            return "a wider fixture had made hosts"
         if len(sys._current_frames()) > 1 + is_worker:
             return "other threads were running"
         if _connections() - _INHERITED:

@@ -120,6 +120,30 @@ pub enum LinkChange {
     Bandwidth(u64),
 }
 
+/// Linux's `HOST_NAME_MAX`.
+pub const LONGEST_NAME: usize = 64;
+
+/// The error says what is wrong with the name.
+pub fn check_host_name(name: &str) -> Result<(), &'static str> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    // inet_aton(3) takes hexadecimal numbers too, and fewer than four of them.
+    let is_number = |label: &str| match label.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => digits.chars().all(|c| c.is_ascii_hexdigit()),
+        None => label.chars().all(|c| c.is_ascii_digit()),
+    };
+    if name.len() > LONGEST_NAME {
+        Err("expected at most 64 characters")
+    } else if !name.split('.').all(|label| !label.is_empty() && label.chars().all(is_allowed)) {
+        Err("expected letters, digits, - and _, with dots between parts, such as db or db-1.test")
+    } else if name.split('.').all(is_number) {
+        Err("a resolver would take it for an address")
+    } else if name.eq_ignore_ascii_case("localhost") {
+        Err("every host has that name for itself")
+    } else {
+        Ok(())
+    }
+}
+
 /// Why the engine has refused a call of `synctest::net`.
 #[derive(Clone, Copy, Debug)]
 pub enum Misuse {

@@ -2,13 +2,12 @@
 
 use super::checked;
 use crate::engine::hosts;
-use crate::event::{HostNumber, Misuse, host_address, host_address_v6};
+use crate::event::{
+    HostNumber, LONGEST_NAME, Misuse, check_host_name, host_address, host_address_v6,
+};
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::thread::{self, JoinHandle};
-
-/// Linux's `HOST_NAME_MAX`.
-const LONGEST_NAME: usize = 64;
 
 /// A machine with its own name, address, ports and calendar.
 ///
@@ -37,27 +36,6 @@ pub struct Host {
     name: [u8; LONGEST_NAME],
 }
 
-/// The error says what is wrong with the name.
-pub(crate) fn check_name(name: &str) -> Result<(), &'static str> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    // inet_aton(3) takes hexadecimal numbers too, and fewer than four of them.
-    let is_number = |label: &str| match label.to_ascii_lowercase().strip_prefix("0x") {
-        Some(digits) => digits.chars().all(|c| c.is_ascii_hexdigit()),
-        None => label.chars().all(|c| c.is_ascii_digit()),
-    };
-    if name.len() > LONGEST_NAME {
-        Err("expected at most 64 characters")
-    } else if !name.split('.').all(|label| !label.is_empty() && label.chars().all(is_allowed)) {
-        Err("expected letters, digits, - and _, with dots between parts, such as db or db-1.test")
-    } else if name.split('.').all(is_number) {
-        Err("a resolver would take it for an address")
-    } else if name.eq_ignore_ascii_case("localhost") {
-        Err("every host has that name for itself")
-    } else {
-        Ok(())
-    }
-}
-
 impl Host {
     /// Adds a host to the caller's bubble. Its calendar starts as the caller's.
     ///
@@ -68,7 +46,7 @@ impl Host {
     #[track_caller]
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = name.as_ref();
-        if let Err(reason) = check_name(name) {
+        if let Err(reason) = check_host_name(name) {
             panic!("synctest::net::Host::new: invalid name {name:?}: {reason}");
         }
         let added = hosts::add(name);

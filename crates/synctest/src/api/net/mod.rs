@@ -27,7 +27,7 @@
 //! });
 //! ```
 
-pub(crate) mod host;
+mod host;
 mod link;
 
 pub use host::Host;

@@ -4,6 +4,8 @@
 //! until the calling thread's next such call. A list of options has names and values in turn, and
 //! ends with null.
 
+mod net;
+
 use crate::engine::life::retune;
 use crate::engine::{self, with_engine};
 use crate::harness::python::tests::{self, Plan};
