@@ -24,7 +24,7 @@ Examples:
   synctest run --schedules 500 -- ./tests      Search for an order of threads that fails
   synctest run --seed 7 --trace t.svg -- ./a   Replay one order, and draw it
 
-Child processes run on real time. For a Rust test suite, use `cargo synctest`.";
+Child processes share the clock. For a Rust test suite, use `cargo synctest`.";
 
 /// The shell's exit status for a program that does not exist.
 const NOT_FOUND: u8 = 127;

@@ -64,15 +64,15 @@ fn words() {
 
 #[test]
 fn every_option_can_be_set_and_overridden() {
-    let all = |values: [&str; 9]| {
+    let all = |values: [&str; 10]| {
         let mut options = Options::default();
         for (name, text) in Options::NAMES.into_iter().zip(values) {
             options.set(name, text).unwrap();
         }
         options
     };
-    let first = all(["1", "1", "now", "1s", "real", "1s", "1s", "off", "a.svg"]);
-    let second = all(["2", "2", "2002-02-02", "2s", "exact", "2s", "2s", "on", "b.svg"]);
+    let first = all(["1", "1", "now", "1s", "real", "1s", "1s", "inside", "off", "a.svg"]);
+    let second = all(["2", "2", "2002-02-02", "2s", "exact", "2s", "2s", "outside", "on", "b.svg"]);
     assert_eq!(first.or(&second), first);
     assert_eq!(Options::default().or(&second), second);
 }

@@ -2,7 +2,7 @@
 //!
 //! The command preloads this crate as a shared library, and gives its orders in the environment.
 //! Before `main`, the copy of synctest that comes first in the process takes both out of the
-//! environment, so that children run untouched, and starts the bubble. An exec puts them back.
+//! environment, so that the program does not see them, and starts the bubble. An exec puts them back.
 
 mod end;
 mod exec;
