@@ -5,7 +5,7 @@ use super::stack::{Frame, Stack};
 use super::threads::{LISTED, write_places};
 use super::words::{Plain, count, time};
 use super::{ThreadReport, Timeline};
-use crate::event::{Event, EventKind, FIRST_TASK, ThreadNumber, Wait};
+use crate::event::{Event, EventKind, FIRST_TASK, ThreadNumber, Wait, lane_host};
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
 use std::time::Duration;
@@ -234,6 +234,6 @@ fn describe(chains: &[&Chain<'_>]) -> String {
 impl Event {
     /// Which task this is an event of, if it is no thread's.
     pub(super) fn task(&self) -> Option<u32> {
-        self.thread.checked_sub(FIRST_TASK)
+        self.thread.checked_sub(FIRST_TASK).filter(|_| lane_host(self.thread).is_none())
     }
 }
