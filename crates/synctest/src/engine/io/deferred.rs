@@ -60,11 +60,13 @@ impl Descriptors {
     }
 
     pub(super) fn flush(&mut self) {
-        if let Some(Deferred { counter, count, .. }) =
+        let Some(Deferred { counter, epoll, count, event }) =
             self.deferred.take().filter(|deferred| self.is_current(deferred.counter))
-        {
-            io::add_to_counter(self.endpoints[counter].fd, count);
-        }
+        else {
+            return;
+        };
+        let add = |all: &mut Self| io::add_to_counter(all.endpoints[counter].fd, count);
+        if event.is_none() { self.without_second_event(epoll, add) } else { add(self) }
     }
 }
 

@@ -4,8 +4,9 @@ use super::descriptors::{Descriptors, EndpointId};
 use super::kind::Kind;
 use super::numbers::epoll_changes;
 use crate::heap::List;
-use crate::sys::io;
+use crate::sys::{io, kernel};
 use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLET, EPOLLIN, EPOLLRDHUP, epoll_event};
+use std::mem::MaybeUninit;
 
 impl Descriptors {
     /// The kernel has done this `operation` of epoll_ctl(2) for `fd`, a descriptor of `member`.
@@ -96,6 +97,17 @@ impl Descriptors {
         self.notice_epoll_changes();
         let endpoint = &self.endpoints[id];
         if self.is_unchanged_since(endpoint.empty_at) { None } else { Some(endpoint.fd) }
+    }
+
+    /// Runs `tell`, which tells the kernel of something for which the instance has had a made-up event.
+    /// The kernel's own event for that is taken away, where it can be told from any other.
+    pub(super) fn without_second_event(&mut self, epoll: EndpointId, tell: impl FnOnce(&mut Self)) {
+        let fd = self.endpoints[epoll].fd;
+        let is_empty = self.watcher.sees_all_writes && kernel::poll_one(fd, libc::POLLIN, 0) == 0;
+        tell(self);
+        if is_empty {
+            io::epoll_events(fd, &mut [MaybeUninit::uninit()]);
+        }
     }
 
     /// The kernel has said that the instance has no events.

@@ -64,13 +64,17 @@ impl Descriptors {
     /// Copies all that has been withheld to the kernel, which then makes the events itself.
     #[cold]
     fn flush_withheld(&mut self) {
-        let (withheld, Some(relay)) = (std::mem::take(&mut self.net.withheld), &mut self.net.relay)
-        else {
-            return;
-        };
-        for &end in withheld.iter() {
-            if relay.set_withheld(end, false) && relay.has_hidden_data(end) {
-                relay.push(end);
+        for &end in std::mem::take(&mut self.net.withheld).iter() {
+            let Some(relay) = &mut self.net.relay else { return };
+            if !relay.set_withheld(end, false) || !relay.has_hidden_data(end) {
+                continue;
+            }
+            let push = |all: &mut Self| all.net.relay.iter_mut().for_each(|relay| relay.push(end));
+            match relay.endpoint(end).map(|id| &self.endpoints[id]) {
+                Some(endpoint) if !endpoint.is_owed && endpoint.epolls.len() == 1 => {
+                    self.without_second_event(endpoint.epolls[0].0, push);
+                }
+                _ => push(self),
             }
         }
     }
