@@ -2,6 +2,7 @@
 
 mod cargo;
 mod descendants;
+mod network;
 mod refusals;
 mod run;
 mod support;

@@ -19,6 +19,8 @@ pub struct Map<V> {
     len: u32,
 }
 
+crate::heap::pack_fields!(Map<V> { buckets, len });
+
 impl<V: Copy> Map<V> {
     fn bucket(&self, key: u64) -> u32 {
         scatter(key) & (self.buckets.len() - 1)

@@ -6,11 +6,14 @@
 
 mod list;
 mod map;
+mod packing;
 mod pages;
 mod private;
 mod slab;
 
 pub use list::List;
 pub use map::{Map, key, scatter};
+pub(crate) use packing::pack_fields;
+pub use packing::{Pack, Packed, Unpacker};
 pub use private::{leak, recover_after_fork, reserve};
 pub use slab::Slab;

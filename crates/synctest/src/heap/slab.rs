@@ -1,6 +1,6 @@
 //! Numbered slots that are used again once they are freed.
 
-use super::List;
+use super::{List, Pack, Packed, Unpacker};
 use std::ops::{Index, IndexMut};
 
 pub struct Slab<T> {
@@ -54,6 +54,22 @@ impl<T> Slab<T> {
     pub fn clear(&mut self) {
         self.slots.clear();
         self.free.clear();
+    }
+}
+
+impl<T: Pack> Pack for Slab<T> {
+    fn pack(&self, to: &mut Packed) {
+        self.slots.len().pack(to);
+        for slot in self.slots.iter() {
+            slot.is_some().pack(to);
+            slot.iter().for_each(|item| item.pack(to));
+        }
+        self.free.pack(to);
+    }
+
+    fn unpack(from: &mut Unpacker<'_>) -> Self {
+        let slots = (0..u32::unpack(from)).map(|_| bool::unpack(from).then(|| T::unpack(from)));
+        Self { slots: slots.collect(), free: List::unpack(from) }
     }
 }
 

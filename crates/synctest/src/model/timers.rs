@@ -33,6 +33,8 @@ pub struct Timers {
     order: u64,
 }
 
+crate::heap::pack_fields!(Timers { front, heap, places, order });
+
 impl Timers {
     pub fn clear(&mut self) {
         self.front = None;

@@ -75,6 +75,21 @@ pub fn add_to_counter(fd: i32, count: u64) {
     unsafe { raw!(SYS_write, fd, &raw const count, 8) };
 }
 
+/// Fills an empty file. Returns whether all has been written.
+pub fn write_whole(fd: i32, bytes: &[MaybeUninit<u8>]) -> bool {
+    // SAFETY: the buffer is as long as stated.
+    unsafe { raw!(SYS_pwrite64, fd, bytes.as_ptr(), bytes.len(), 0) == bytes.len() as isize }
+}
+
+/// `None` unless `fd` is a file that has data.
+pub fn read_whole(fd: i32) -> Option<List<MaybeUninit<u8>>> {
+    let size = kernel::stat(fd, c"")?.st_size;
+    let mut bytes: List<_> = (0..size).map(|_| MaybeUninit::uninit()).collect();
+    // SAFETY: the buffer is as long as stated.
+    let count = unsafe { raw!(SYS_pread64, fd, bytes.as_mut_ptr(), bytes.len(), 0) };
+    (size != 0 && count as i64 == size).then_some(bytes)
+}
+
 pub fn new_epoll() -> i32 {
     // SAFETY: takes no pointers.
     unsafe { raw!(SYS_epoll_create1, libc::EPOLL_CLOEXEC) as i32 }

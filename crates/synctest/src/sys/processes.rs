@@ -60,6 +60,15 @@ pub fn may_lead_session(process: i32) -> bool {
     session == process || session < 0
 }
 
+/// A fork that runs no handlers, and that no wait of the program's sees. Gives the kernel's result.
+///
+/// # Safety
+/// The child uses nothing of libc's, and nothing that another thread may have been changing.
+pub unsafe fn fork_quietly() -> isize {
+    // SAFETY: the caller's promise. With no flags, the child has a copy of this stack.
+    unsafe { raw!(SYS_clone, 0) }
+}
+
 pub fn kill(process: i32, signal: i32) {
     // SAFETY: takes no pointers.
     unsafe { raw!(SYS_kill, process, signal) };

@@ -2,6 +2,7 @@
 
 use super::*;
 use socket2::{Domain, SockRef, Socket, Type};
+use std::ffi::CStr;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use synctest::net;
@@ -201,4 +202,33 @@ fn a_step_of_one_calendar_moves_only_the_deadlines_of_that_host() {
     a.enter(|| synctest::set_system_time(SystemTime::now() + HOUR / 2));
     synctest::set_system_time(SystemTime::now() - HOUR);
     assert_eq!(sleepers.map(|sleeper| sleeper.join().unwrap()), [HOUR / 2, HOUR, HOUR * 2]);
+}
+
+#[synctest::test]
+fn an_address_resolves_to_the_name_of_its_host() {
+    unsafe extern "C" {
+        fn gethostbyaddr(address: *const u8, length: u32, family: i32) -> *const libc::hostent;
+    }
+    let host = Host::new("db.test");
+    let address = socket2::SockAddr::from(SocketAddr::from((host.address_v6(), 80)));
+    let (mut name, mut service) = ([0; 8], [0; 8]);
+    // SAFETY: each buffer is as long as stated, and libc ends its strings in NUL.
+    unsafe {
+        let (flags, port) = (libc::NI_NAMEREQD | libc::NI_NUMERICSERV, service.as_mut_ptr());
+        let mut look_up = |room| {
+            libc::getnameinfo(
+                address.as_ptr().cast(),
+                address.len(),
+                name.as_mut_ptr(),
+                room,
+                port,
+                8,
+                flags,
+            )
+        };
+        assert_eq!([7, 8].map(&mut look_up), [libc::EAI_OVERFLOW, 0]);
+        assert_eq!([name.as_ptr(), port].map(|text| CStr::from_ptr(text)), [c"db.test", c"80"]);
+        let entry = gethostbyaddr(host.address().octets().as_ptr(), 4, libc::AF_INET);
+        assert_eq!(CStr::from_ptr((*entry).h_name), c"db.test");
+    }
 }

@@ -150,3 +150,24 @@ fn a_process_reads_the_calendar_of_its_host() {
     assert_eq!(texts, ["100\n110\n", "946684800\n209\n"]);
     assert_eq!(UNIX_EPOCH.elapsed().unwrap(), secs(946_684_810));
 }
+
+/// Whichever of the two comes first, the connection is the bubble's own, so the clock jumps.
+#[synctest::test(schedules = 30)]
+fn a_connect_races_a_listen_in_another_process() {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&ANY_PORT.parse::<std::net::SocketAddr>().unwrap().into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    let server = forked(|| {
+        let _far = socket.listen(1).and_then(|()| socket.accept()).unwrap();
+        sleep(HOUR);
+    });
+    let client = forked(|| {
+        let again = |_| {
+            sleep(ms(1));
+            TcpStream::connect(address)
+        };
+        assert_eq!(drain(TcpStream::connect(address).or_else(again).unwrap()), 0);
+    });
+    (client(), server());
+    assert_about(HOUR, ms(1));
+}

@@ -215,7 +215,7 @@ unsafe fn making(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply>
                 sockets::kind(handle, fd, b as i32, c as i32),
             ),
             SYS_bind => sockets::bind(handle, fd, Name::new(b, c as u32), on),
-            SYS_listen => sockets::listen(handle, fd, on),
+            SYS_listen => sockets::listen(handle, fd, b as i32, on),
             SYS_shutdown => sockets::shut_down(handle, fd, b as i32, on),
             SYS_connect => sockets::connect(handle, fd, Name::new(b, c as u32), on),
             SYS_accept => sockets::accept(handle, fd, 0, Room::new(b, if b == 0 { 0 } else { c })),

@@ -103,7 +103,7 @@ pub fn transfer(
             (None, Protocol::Tcp)
                 if !is_in
                     && flags & MSG_FASTOPEN != 0
-                    && tcp::dial(handle, id, message.name())? =>
+                    && tcp::dial(handle, id, message.name(), false)? == tcp::Dialled::Inside =>
             {
                 tcp::connect(handle, id, &mut waiting, message.name(), true)?;
             }

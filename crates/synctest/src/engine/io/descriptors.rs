@@ -440,7 +440,7 @@ impl Descriptors {
 impl Drop for Descriptors {
     fn drop(&mut self) {
         if let Some(relay) = self.net.relay.take() {
-            relay.outlive();
+            relay.outlive_bubble();
         }
         self.close_hidden();
     }

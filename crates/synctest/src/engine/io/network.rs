@@ -8,8 +8,8 @@ use crate::event::{EventKind, Hold, host_lane};
 use crate::heap::List;
 use crate::model::Model;
 use crate::model::net::{Earlier, EndId};
-use crate::sys::kernel;
 use crate::sys::net::Owned;
+use crate::sys::{kernel, processes};
 
 #[derive(Default)]
 pub(super) struct Net {
@@ -29,6 +29,8 @@ pub(super) struct Net {
     before_test: Option<Earlier>,
     /// When the model's timer for the network is due.
     timer: Option<u64>,
+    /// The file that is to take the relay across the exec that is being made.
+    exec_file: Option<i32>,
 }
 
 impl Descriptors {
@@ -110,6 +112,36 @@ impl Descriptors {
         }
     }
 
+    /// The process is about to exec a program that stays in the bubble. Gives the descriptor from which
+    /// that is to [resume](Part::resume_network) the network, if there is one.
+    pub fn prepare_for_exec(&mut self) -> Option<i32> {
+        self.net.relay.as_ref()?;
+        let file = Owned(processes::new_memory(0));
+        self.net.exec_file = Some(self.hide_copy(file.0)).filter(|&copy| copy >= 0);
+        self.net.exec_file
+    }
+
+    /// Runs `exec`, which returns only if it fails.
+    pub fn across_exec<T>(&mut self, exec: impl FnOnce() -> T) -> T {
+        let (Some(file), Some(relay)) = (self.net.exec_file.take(), &mut self.net.relay) else {
+            return exec();
+        };
+        relay.pack_into(file);
+        let failure = exec();
+        relay.stay();
+        self.hidden.retain(|&other| other != file);
+        drop(Owned(file));
+        failure
+    }
+
+    /// The process is about to exit, and leaves others behind that may have connections.
+    pub fn leave_network_behind(&mut self) {
+        if let Some(relay) = self.net.relay.take() {
+            self.unwatch_relay(relay.descriptor());
+            relay.outlive_process();
+        }
+    }
+
     /// Whether [`Self::run_network`] has anything to do although no call has asked for it.
     #[inline(always)]
     pub(super) fn has_network_work(&self, model: &Model) -> bool {
@@ -126,6 +158,7 @@ impl Descriptors {
         while let Some((host, event)) = relay.network.events.pop() {
             model.log.record(model.now(), host_lane(host), EventKind::Net(event));
         }
+        model.has_chosen |= relay.network.chance.has_drawn;
         let next = relay.network.next_deadline();
         if model.is_network_due || !matches!(self.net.timer, Some(timer) if timer == next) {
             self.net.timer = Some(next);
@@ -189,6 +222,23 @@ impl Part<'_, Descriptors> {
             relay.pump();
             action(relay)
         })
+    }
+
+    /// Takes over the relay that the process had before its last exec.
+    ///
+    /// # Safety
+    /// `file` is what [`Descriptors::prepare_for_exec`] gave then.
+    pub unsafe fn resume_network(&mut self, file: i32) {
+        // SAFETY: the caller's promise.
+        let Some(relay) = (unsafe { Relay::unpack_from(file) }) else { return };
+        let all = &mut *self.state;
+        if all.watch_relay(relay.descriptor()) {
+            (0..relay.network.host_count()).for_each(|_| self.model.add_host());
+            (all.net.secret, all.is_used) = (relay.secret, true);
+            all.net.relay = Some(relay);
+            all.expect_unseen_writes();
+            all.run_network(self.model);
+        }
     }
 
     /// Answers a request from this process, which must be the first.

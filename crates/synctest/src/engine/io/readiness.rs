@@ -99,6 +99,12 @@ impl Descriptors {
         added.is_ok()
     }
 
+    pub(super) fn unwatch_relay(&mut self, fd: i32) {
+        let none = libc::epoll_event { events: 0, u64: 0 };
+        let _ = io::control_epoll(self.watcher.fd.unwrap_or(-1), libc::EPOLL_CTL_DEL, fd, none);
+        self.watcher.waits -= 1;
+    }
+
     fn open_watcher(&mut self) {
         if self.watcher.fd.is_none() {
             let fd = io::new_epoll();

@@ -287,6 +287,9 @@ pub fn note_hang_up(handle: &mut Handle) {
 /// Called when the process is about to exit. The end of the first is the end of the tree.
 pub fn before_exit(handle: &mut Handle) {
     if !handle.is_child() {
+        if handle.outside().has_children() {
+            handle.world.descriptors.leave_network_behind();
+        }
         let engine = &mut **handle;
         return engine.world.end_tree(&mut engine.model);
     }

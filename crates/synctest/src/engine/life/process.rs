@@ -98,7 +98,7 @@ fn start_untouched<T>(is_exec: bool, start: impl FnOnce() -> T) -> T {
     }
     let carriers_mask = kernel::swap_mask(Some(handle.signals().mask()));
     traps::release_counter();
-    let result = start();
+    let result = if is_exec { handle.world.descriptors.across_exec(start) } else { start() };
     let errno = kernel::errno();
     kernel::swap_mask(Some(carriers_mask));
     if is_exec {

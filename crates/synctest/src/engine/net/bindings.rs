@@ -36,6 +36,8 @@ pub(super) struct Bindings {
     roll: Slot,
 }
 
+crate::heap::pack_fields!(Bindings { all, by_inode, by_real_port, shared, roll });
+
 fn port_key(real: Addr) -> u64 {
     u64::from(real.port) << 1 | u64::from(real.is_v4())
 }

@@ -53,7 +53,7 @@ impl Relay {
         if self.door.is_none() {
             let door = Owned::socket(libc::AF_UNIX, KIND);
             address(self.secret).bind(door.0);
-            net::listen(door.0);
+            net::listen(door.0, i32::MAX);
             self.door = self.watch(door, Source::Door, 0);
         }
     }

@@ -1,6 +1,6 @@
 //! The relay's descriptors, which stay out of the program's way.
 
-use crate::heap::{List, Slab};
+use crate::heap::{List, Pack, Packed, Slab, Unpacker};
 use crate::sys::io;
 use crate::sys::net::{self, Owned};
 
@@ -16,6 +16,18 @@ pub struct Kept {
     all: Slab<Owned>,
     /// By number.
     slots: List<Option<Slot>>,
+}
+
+crate::heap::pack_fields!(Kept { all, slots });
+
+impl Pack for Owned {
+    fn pack(&self, to: &mut Packed) {
+        self.0.pack(to);
+    }
+
+    fn unpack(from: &mut Unpacker<'_>) -> Self {
+        Self(i32::unpack(from))
+    }
 }
 
 fn copy_out_of_the_way(fd: i32) -> Option<Owned> {
@@ -61,6 +73,10 @@ impl Kept {
 
     pub(super) fn has(&self, fd: i32) -> bool {
         matches!(self.slots.get(fd as usize), Some(Some(_)))
+    }
+
+    pub(super) fn numbers(&self) -> impl Iterator<Item = i32> {
+        self.all.iter().map(|(_, fd)| fd.0)
     }
 
     /// One more than the highest number that it has used.

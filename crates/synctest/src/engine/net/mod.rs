@@ -9,6 +9,7 @@
 mod bindings;
 mod bridges;
 mod door;
+mod exec;
 mod kept;
 mod name;
 mod outliving;
@@ -44,7 +45,7 @@ enum Source {
 pub struct Relay {
     pub network: Network,
     /// Known only to the bubble's processes.
-    secret: u64,
+    pub secret: u64,
     process: i32,
     kept: Kept,
     epoll: Slot,
@@ -73,6 +74,14 @@ pub struct Relay {
     pub needs_fence: bool,
     /// Whether the kernel has chosen among sockets that share a port.
     pub has_left_choice: bool,
+}
+
+crate::heap::pack_fields! {
+    Relay {
+        network, secret, process, kept, epoll, wires, bridges, taken, bindings, stand_ins, door,
+        buffer, is_exposed, arrivals, gone_outside, closed_ends, closed_bindings, has_acted,
+        needs_fence, has_left_choice,
+    }
 }
 
 impl Relay {

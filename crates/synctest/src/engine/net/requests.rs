@@ -2,9 +2,10 @@
 
 use super::Relay;
 use super::name::Token;
-use crate::event::{HOME, HostNumber};
+use crate::event::{HOME, HostNumber, LONGEST_NAME};
 use crate::model::net::{Addr, Binding, BindingId, EndId, Fault, Options, Phase, Transport};
-use crate::sys::net::{self, Owned};
+use crate::sys::io;
+use crate::sys::net::{self, Address, Owned};
 
 /// Bound sockets are named by their inodes.
 #[derive(Clone, Copy)]
@@ -15,15 +16,17 @@ pub enum Request {
     Find {
         inode: u64,
     },
-    /// With no backlog, only the options change.
+    /// With no backlog, only the options change. With one, the socket comes with it and the relay makes
+    /// the real call, so that no client can connect before the model has the listener.
     Listen {
         inode: u64,
-        backlog: Option<u32>,
+        backlog: Option<i32>,
         options: Options,
     },
     StopListening {
         inode: u64,
     },
+    /// The socket comes with it.
     Dial(Dial),
     /// A listener has accepted a real connection from `peer`.
     Claim {
@@ -66,6 +69,16 @@ pub enum Request {
     Locate {
         address: Addr,
     },
+    /// The name of the host that has this address.
+    Name {
+        address: Addr,
+    },
+}
+
+impl Request {
+    pub fn needs_socket(&self) -> bool {
+        matches!(self, Self::Bind(_) | Self::Listen { backlog: Some(_), .. } | Self::Dial(_))
+    }
 }
 
 /// Whether a request for an end's status takes its error, which is given only once.
@@ -100,6 +113,8 @@ pub struct Dial {
     pub bound: Addr,
     pub to: Addr,
     pub is_v6: bool,
+    /// Whether the relay may start a real connect, if the address is outside.
+    pub may_start: bool,
     pub options: Options,
 }
 
@@ -121,6 +136,8 @@ pub enum Answer {
         host: HostNumber,
         options: Options,
     },
+    /// The address is outside, and this is the kernel's result of a connect that does not block.
+    Started(isize),
     Status(Status),
     /// The datagram is for one of the bubble's sockets, and no link is in the way.
     Direct,
@@ -128,6 +145,8 @@ pub enum Answer {
     Relayed(Option<Addr>),
     Address(Addr),
     Host(HostNumber),
+    /// It ends in NUL.
+    Name([u8; LONGEST_NAME + 1]),
 }
 
 /// Where one end of a connection stands.
@@ -180,7 +199,14 @@ impl Relay {
         is_local: bool,
     ) -> (Answer, Option<Owned>) {
         let made = match *request {
-            Request::Dial(dial) => self.dial(&dial),
+            Request::Dial(dial) => match self.dial(&dial) {
+                // Before the answer reaches another process, a listener of the bubble's may take the port.
+                None if !is_local && dial.may_start && dial.to.is_loopback() && fd >= 0 => {
+                    let start = || Address::of(dial.to, dial.is_v6).connect(fd);
+                    return (Answer::Started(io::without_blocking(fd, start)), None);
+                }
+                made => made,
+            },
             Request::Claim { peer, port, is_v6 } => self.claim(peer, port, is_v6),
             _ => {
                 let answer = self.answer_plainly(request, fd, is_local).unwrap_or(Answer::Outside);
@@ -223,7 +249,10 @@ impl Relay {
             }
             Request::Listen { inode, backlog, options } => {
                 let id = self.bindings.find(inode)?;
-                done(self.network.listen(id, backlog, options))
+                if backlog.is_some_and(|backlog| net::listen(fd, backlog) != 0) {
+                    return None;
+                }
+                done(self.network.listen(id, backlog.map(|_| net::backlog(fd)), options))
             }
             Request::StopListening { inode } => {
                 self.network.stop_listening(self.bindings.find(inode)?);
@@ -256,6 +285,10 @@ impl Relay {
             }
             Request::Resolve { name } => Answer::Host(self.network.host_named(name)?),
             Request::Locate { address } => Answer::Host(self.network.host_at(address)?),
+            Request::Name { address } => {
+                let name = self.network.host_name(self.network.host_at(address)?);
+                Answer::Name(std::array::from_fn(|index| name.get(index).copied().unwrap_or(0)))
+            }
             Request::Dial(_) | Request::Claim { .. } => return None,
         })
     }

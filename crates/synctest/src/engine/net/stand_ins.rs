@@ -38,6 +38,8 @@ pub(super) struct StandIns {
     uses: u64,
 }
 
+crate::heap::pack_fields!(StandIns { all, by_address, meanings, made, uses });
+
 impl StandIns {
     pub fn is_in_use(&self) -> bool {
         self.all.len() != 0

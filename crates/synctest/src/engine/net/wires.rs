@@ -123,6 +123,20 @@ impl Relay {
         }
     }
 
+    /// The program that had the endpoints has gone. Every end must be public.
+    pub(super) fn forget_endpoints(&mut self) {
+        self.arrivals.truncate(0);
+        self.gone_outside.clear();
+        for id in 0..self.wires.len() {
+            self.wires[id].is_withheld = false;
+            if self.wires[id].local.take().is_some() {
+                self.wires[id].has_input = true;
+                self.network.notify(id);
+            }
+        }
+        self.serve_notices();
+    }
+
     /// The endpoint has another descriptor now.
     pub fn renumber(&mut self, token: Token, fd: i32) {
         if self.is_live(token)

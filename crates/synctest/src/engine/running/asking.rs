@@ -13,7 +13,7 @@ pub fn ask(handle: &mut Handle, request: &Request, fd: i32) -> (Answer, Option<O
     let Some(secret) = handle.descriptors().remote_relay() else {
         return handle.descriptors().answer(request, fd);
     };
-    let passed = matches!(request, Request::Bind(_)).then_some(fd);
+    let passed = request.needs_socket().then_some(fd);
     let Some(socket) = net::knock(secret, request, passed) else { return (Answer::Outside, None) };
     let id = handle.descriptors().add_caller(socket);
     let block =

@@ -43,7 +43,9 @@ pub unsafe fn carry_over(
     let totals = status.totals.clone();
     let children = engine::with_engine(|_| engine::orphans::to_carry_over()).flatten();
     let children = children.map(|children| children.to_vec());
-    let resume = Some(Resume { start, elapsed: summary.elapsed, totals, timers, children });
+    let network = engine::with_engine(|handle| handle.descriptors().prepare_for_exec()).flatten();
+    let resume =
+        Some(Resume { start, elapsed: summary.elapsed, totals, timers, children, network });
     let work = Work::Program(Program { resume, ..ambient.program.clone() });
     // SAFETY: the caller's promise.
     let entries = unsafe {

@@ -73,6 +73,10 @@ fn start(orders: &'static Orders, program: &'static Program) -> Result<(), Strin
         engine::orphans::resume(children);
     }
     engine::adopt(&config, elapsed, may_serve, &end::fail);
+    if let Some(file) = resume.and_then(|resume| resume.network) {
+        // SAFETY: the program before this one has put the descriptor in the orders.
+        engine::with_engine(|handle| unsafe { handle.descriptors().resume_network(file) });
+    }
     crate::harness::python::take_failures();
     resume.iter().flat_map(|resume| &resume.timers).for_each(timers::arm);
     Ok(())

@@ -86,6 +86,8 @@ pub struct Resume {
     pub timers: Vec<Timer>,
     /// The program's own children, if the bubble has made the process a subreaper.
     pub children: Option<Vec<i32>>,
+    /// The descriptor that has the state of the bubble's network, if there is any.
+    pub network: Option<i32>,
 }
 
 /// A timer that outlives an exec.
@@ -109,5 +111,5 @@ wire!(
 );
 wire!(struct Body { earlier, seed, entropy, server, stdout, notices, blocked, randomises });
 wire!(struct Program { name, seed, options, library, notices, only, is_test, resume });
-wire!(struct Resume { start, elapsed, totals, timers, children });
+wire!(struct Resume { start, elapsed, totals, timers, children, network });
 wire!(struct Timer { descriptor, left, interval });

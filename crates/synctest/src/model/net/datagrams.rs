@@ -20,6 +20,8 @@ pub struct Datagram {
     label: Label,
 }
 
+crate::heap::pack_fields!(Datagram { hosts, from, to, bytes, label });
+
 impl Network {
     pub fn send_datagram(&mut self, sender: BindingId, to_host: HostNumber, to: Addr, data: &[u8]) {
         let (host, bound) = (self.bindings[sender].host, self.bindings[sender].address);

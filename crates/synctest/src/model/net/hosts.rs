@@ -15,6 +15,8 @@ pub(super) struct Host {
     pub ports_chosen: u32,
 }
 
+crate::heap::pack_fields!(Host { name, is_down, ports_chosen });
+
 impl Host {
     pub fn new(name: List<u8>) -> Self {
         Self { name, is_down: false, ports_chosen: 0 }

@@ -4,7 +4,6 @@ use super::{Label, Network};
 use crate::event::{HostNumber, LinkChange, NetAct};
 use crate::heap::{Map, Slab};
 use crate::model::SECOND;
-use rand_xoshiro::rand_core::RngCore;
 
 /// The data in one packet on Ethernet.
 const SEGMENT: u32 = 1460;
@@ -63,6 +62,8 @@ pub(super) struct Links {
     index: Map<u32>,
 }
 
+crate::heap::pack_fields!(Links { all, index });
+
 impl Links {
     pub fn new(least: u64, most: u64) -> Self {
         let mut all = Slab::default();
@@ -107,15 +108,12 @@ impl Network {
             link.busy_until = link.busy_until.max(at).saturating_add(span);
             at = link.busy_until;
         }
-        // The top 53 bits make a float from 0 up to 1.
-        if link.loss != 0.0 && ((self.random.next_u64() >> 11) as f64) < link.loss * 2_f64.powi(53)
-        {
+        if link.loss != 0.0 && self.chance.happens(link.loss) {
             return Fate::Lost;
         }
         let mut delay = link.least;
         if link.most != link.least || link.jitter != 0 {
-            let spread = u128::from(link.longest_delay() - link.least) + 1;
-            delay += ((u128::from(self.random.next_u64()) * spread) >> 64) as u64;
+            delay += self.chance.up_to(link.longest_delay() - link.least);
         }
         Fate::Arrives(at.saturating_add(delay))
     }

@@ -4,6 +4,7 @@
 //! the next time at which it has something to do.
 
 mod address;
+mod chance;
 mod datagrams;
 mod hosts;
 mod links;
@@ -31,8 +32,7 @@ use super::timers::Timers;
 use crate::config::Latency;
 use crate::event::{HostNumber, Message, NetAct, NetEvent};
 use crate::heap::{List, Map, Slab};
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::SeedableRng;
+use chance::Chance;
 
 /// Something that the engine must pass on to a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ pub enum Notice {
 
 pub struct Network {
     now: u64,
-    random: Xoshiro256PlusPlus,
+    pub chance: Chance,
     hosts: List<hosts::Host>,
     names: Map<HostNumber>,
     links: links::Links,
@@ -71,12 +71,19 @@ pub struct Network {
     pub events: Queue<(HostNumber, NetEvent)>,
 }
 
+crate::heap::pack_fields! {
+    Network {
+        now, chance, hosts, names, links, bindings, ports, dialled, ends, free_ends, datagrams,
+        end_timers, datagram_timers, serial, notices, events,
+    }
+}
+
 impl Network {
     /// `latency` is that of every link until it is changed.
     pub fn new(seed: u64, latency: Latency) -> Self {
         Self {
             now: 0,
-            random: Xoshiro256PlusPlus::seed_from_u64(seed),
+            chance: Chance::new(seed),
             hosts: [hosts::Host::new(List::new())].into_iter().collect(),
             names: Map::default(),
             links: links::Links::new(nanoseconds(latency.least), nanoseconds(latency.most)),

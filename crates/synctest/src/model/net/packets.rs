@@ -4,6 +4,7 @@
 //! acknowledgements. A sender simply knows what has arrived, unless the way back is blocked.
 
 use super::links::Fate;
+use super::timeouts::Silence;
 use super::{BindingId, EndId, Fault, Label, Network, Notice, Phase, Transport};
 use crate::event::{HostNumber, Message, NetAct};
 use crate::model::{Deadline, MILLISECOND, NEVER, SECOND};
@@ -171,6 +172,7 @@ impl Network {
             binding.admitted += 1;
             let id = binding.waiting.remove(0);
             (self.ends[id].phase, self.ends[id].options) = (Phase::Greeting, binding.options);
+            self.ends[id].silence = Silence::since(self.now);
             self.emit(id, Message::Accept, 0);
             self.settle(id);
         }

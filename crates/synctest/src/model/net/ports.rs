@@ -40,6 +40,13 @@ pub struct Binding {
     older: Option<BindingId>,
 }
 
+crate::heap::pack_fields! {
+    Binding {
+        host, transport, address, is_v6_only, reuses_address, reuses_port, peer, backlog, options,
+        admitted, waiting, older,
+    }
+}
+
 impl Binding {
     pub fn new(host: HostNumber, transport: Transport, address: Addr) -> Self {
         Self {

@@ -9,6 +9,8 @@ pub struct Queue<T> {
     len: u32,
 }
 
+crate::heap::pack_fields!(Queue<T> { ring, head, len });
+
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self { ring: List::new(), head: 0, len: 0 }

@@ -1,13 +1,12 @@
 //! The network of a bubble that serves several tests. What a test does to it ends with the test.
 
 use super::Network;
+use super::chance::Chance;
 use super::links::Link;
 use crate::config::Latency;
-use crate::event::HostNumber;
+use crate::event::{HOME, HostNumber};
 use crate::heap::List;
 use crate::model::time::nanoseconds;
-use rand_xoshiro::Xoshiro256PlusPlus;
-use rand_xoshiro::rand_core::SeedableRng;
 
 /// What the network was like before a test. The default is a network that had not been used.
 #[derive(Default)]
@@ -20,7 +19,8 @@ pub struct Earlier {
 impl Network {
     /// Draws from a new seed, and gives a new latency to the links that have none of their own.
     pub fn retune(&mut self, seed: u64, latency: Latency) {
-        self.random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        self.chance = Chance::new(seed);
+        self.hosts[HOME.into()].ports_chosen = 0;
         for &place in self.links.all.indices().iter() {
             let link = &mut self.links.all[place];
             if !link.has_own_latency {

@@ -78,6 +78,14 @@ pub struct End {
     pub(super) timer: u64,
 }
 
+crate::heap::pack_fields! {
+    End {
+        serial, host, address, phase, fault, options, has_end_of_stream, is_held, listener,
+        has_notice, link, bytes, arrived, unsent, urgent, packets, ready_at, is_finished,
+        has_sent_finish, wants_room, silence, timer,
+    }
+}
+
 impl End {
     fn new(serial: u32, host: HostNumber, address: Addr, link: u32, now: u64) -> Self {
         Self {
@@ -190,6 +198,11 @@ impl Network {
             self.bindings[listener].admitted -= 1;
             self.admit_waiting(listener);
         }
+    }
+
+    /// Whether a handshake may yet give a listener a connection that its client already has.
+    pub fn has_greeting(&self) -> bool {
+        self.ends.iter().any(|end| end.phase == Phase::Greeting)
     }
 
     pub fn is_in_backlog(&self, id: EndId) -> bool {

@@ -309,3 +309,17 @@ fn ports_conflict_only_within_a_host() {
     assert_eq!(bind(1, address(2, 1)), Err(Fault::NoSuchAddress));
     assert_eq!([bind(1, any_port(PORT)), bind(HOME, any_port(PORT))], [Ok(()); 2]);
 }
+
+#[test]
+fn a_client_that_crashes_in_its_handshake_gives_up_its_place_in_the_backlog() {
+    let mut network = network(0, 0);
+    change(&mut network, LinkChange::Latency(MILLISECOND));
+    let server = dial(&mut network, options()) ^ 1;
+    pass(&mut network, 2 * MILLISECOND);
+    network.partition(&[1], &[2]);
+    network.crash(1);
+    network.heal();
+    assert!(network.is_in_backlog(server));
+    time_of_failure(&mut network, server, Fault::TimedOut);
+    assert!(!network.is_in_backlog(server));
+}

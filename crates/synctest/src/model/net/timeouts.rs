@@ -12,6 +12,7 @@ use crate::model::{MILLISECOND, NEVER, SECOND};
 const RETRANSMISSION_LIMIT: u64 = 924_600 * MILLISECOND;
 
 /// How long an end has gone without hearing from the other.
+#[derive(Clone, Copy)]
 pub(super) struct Silence {
     heard_at: u64,
     /// How many keepalive probes have had no answer, if any could fail.
@@ -67,7 +68,12 @@ impl Network {
             let all = waits.map(|wait| wait.min(LONGEST_RETRY)).sum();
             return end.silence.heard_at + if user == 0 { all } else { user };
         }
-        let mut since = if end.is_over() { NEVER } else { end.silence.unanswered_since };
+        let mut since = match end.phase {
+            // Its client may have crashed, and must not keep a place in the backlog for ever.
+            Phase::Greeting => end.silence.heard_at,
+            _ if end.is_over() => NEVER,
+            _ => end.silence.unanswered_since,
+        };
         if !end.packets.is_empty() && end.packets.get(0).first_sent < since {
             since = end.packets.get(0).first_sent;
         }

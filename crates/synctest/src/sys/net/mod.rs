@@ -96,9 +96,9 @@ pub fn receive_from(fd: i32, room: &mut [u8]) -> Option<(usize, Address)> {
     (count >= 0).then_some((count as usize, from))
 }
 
-pub fn listen(fd: i32) {
+pub fn listen(fd: i32, backlog: i32) -> isize {
     // SAFETY: takes no pointers.
-    unsafe { raw!(SYS_listen, fd, i32::MAX) };
+    unsafe { raw!(SYS_listen, fd, backlog) }
 }
 
 pub fn shut_down(fd: i32, how: i32) {
@@ -126,6 +126,7 @@ pub mod state {
     pub const FIN_WAIT2: u8 = 5;
     pub const CLOSE: u8 = 7;
     pub const CLOSE_WAIT: u8 = 8;
+    pub const LISTEN: u8 = 10;
 }
 
 /// `tcpi_state` of `struct tcp_info`.

@@ -24,6 +24,7 @@ use crate::model::{Block, Key, NEVER, Turn};
 use crate::sys::net::Address;
 use crate::sys::{io, kernel, net};
 use libc::{EALREADY, EINPROGRESS, SOL_SOCKET};
+use tcp::Dialled;
 
 /// The endpoint of a socket. For any other descriptor, the kernel is to give its error.
 pub fn find(handle: &mut Handle, fd: i32) -> Result<EndpointId, Stop> {
@@ -91,9 +92,9 @@ pub fn bind(handle: &mut Handle, fd: i32, name: Name, call: impl Fn(i32) -> Repl
     })
 }
 
-pub fn listen(handle: &mut Handle, fd: i32, call: impl Fn(i32) -> Reply) -> Reply {
+pub fn listen(handle: &mut Handle, fd: i32, backlog: i32, call: impl Fn(i32) -> Reply) -> Reply {
     on_socket(handle, fd, |handle, id, socket| match socket.protocol {
-        Protocol::Tcp => ports::listen(handle, id, call),
+        Protocol::Tcp => ports::listen(handle, id, backlog, call),
         _ => call(handle.descriptors().real(id)).inspect(|_| handle.descriptors().note_listen(id)),
     })
 }
@@ -127,27 +128,32 @@ pub fn connect(handle: &mut Handle, fd: i32, name: Name, call: impl Fn(i32) -> R
             Protocol::Tcp if socket.connection.is_some() => {
                 tcp::connect(handle, id, &mut waiting, name, false)
             }
-            Protocol::Tcp if tcp::dial(handle, id, name)? => {
-                tcp::connect(handle, id, &mut waiting, name, true)
-            }
-            protocol => connect_for_real(handle, (id, fd), &mut waiting, (name, protocol), call),
+            Protocol::Tcp => match tcp::dial(handle, id, name, true)? {
+                Dialled::Inside => tcp::connect(handle, id, &mut waiting, name, true),
+                Dialled::Outside(first) => {
+                    connect_for_real(handle, (id, fd), &mut waiting, (name, first), call)
+                }
+            },
+            _ => connect_for_real(handle, (id, fd), &mut waiting, (name, None), call),
         }
     });
     handle.offer_switch();
     reply
 }
 
+/// `first` is the result of the first attempt, if that has been made.
 fn connect_for_real(
     handle: &mut Handle,
     (id, fd): (EndpointId, i32),
     waiting: &mut Waiting,
-    (name, protocol): (Name, Protocol),
+    (name, first): (Name, Option<Reply>),
     call: impl Fn(i32) -> Reply,
 ) -> Reply {
     let attempt = |fd| io::without_blocking(fd, || call(fd));
     let is_pending = |reply| matches!(reply, Err(Failed(EINPROGRESS | EALREADY)));
-    let mut first = attempt(handle.descriptors().real(id));
-    if first == WOULD_BLOCK && protocol == Protocol::Unix && waiting.may_block(handle, id) {
+    let mut first = first.unwrap_or_else(|| attempt(handle.descriptors().real(id)));
+    let is_unix = handle.descriptors().socket(id).protocol == Protocol::Unix;
+    if first == WOULD_BLOCK && is_unix && waiting.may_block(handle, id) {
         first = await_backlog(handle, (id, fd), name, attempt);
     }
     if let (Ok(_) | Err(Failed(EINPROGRESS)), Some(address)) = (first, name.get()) {

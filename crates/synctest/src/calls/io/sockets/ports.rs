@@ -10,7 +10,7 @@ use crate::engine::net::{self as relay, Answer, Bind, Request, Taking};
 use crate::engine::running::ask;
 use crate::event::HOME;
 use crate::model::net::{Addr, Phase, Transport};
-use crate::sys::net::{self, Address};
+use crate::sys::net::{self, Address, state};
 use libc::{IPPROTO_IPV6, IPV6_V6ONLY, SO_REUSEADDR, SO_REUSEPORT, SOL_SOCKET};
 
 /// Tells the relay of a socket that was made out of sight, or learns what the relay knows of it.
@@ -37,7 +37,7 @@ pub fn introduce(handle: &mut Handle, id: EndpointId) {
     } else if !is_tcp {
         let _ = register(handle, id, None);
     } else if net::option(fd, SOL_SOCKET, libc::SO_ACCEPTCONN) != [0] {
-        let _ = note_listener(handle, id);
+        let _ = start_listening(handle, id, net::backlog(fd) as i32);
     }
 }
 
@@ -135,31 +135,35 @@ pub fn bind(handle: &mut Handle, id: EndpointId, name: Name, call: impl Fn(i32) 
     if socket.is_stream { Ok(0) } else { register(handle, id, None) }
 }
 
-pub fn listen(handle: &mut Handle, id: EndpointId, call: impl Fn(i32) -> Reply) -> Reply {
-    let socket = *handle.descriptors().socket(id);
-    if socket.connection.is_some() {
+pub fn listen(
+    handle: &mut Handle,
+    id: EndpointId,
+    backlog: i32,
+    call: impl Fn(i32) -> Reply,
+) -> Reply {
+    if handle.descriptors().connection(id).is_some() {
         return Err(Failed(libc::EINVAL));
     }
-    if socket.host != HOME && socket.inode == 0 {
-        register(handle, id, None)?;
+    if matches!(net::tcp_state(handle.descriptors().real(id)), state::CLOSE | state::LISTEN) {
+        start_listening(handle, id, backlog)?;
     }
-    call(handle.descriptors().real(id))?;
-    note_listener(handle, id)
+    // The relay leaves any error of the kernel's for this call to give.
+    call(handle.descriptors().real(id))
 }
 
-fn note_listener(handle: &mut Handle, id: EndpointId) -> Reply {
+fn start_listening(handle: &mut Handle, id: EndpointId, backlog: i32) -> Reply {
     if handle.descriptors().socket(id).inode == 0 {
         register(handle, id, None)?;
     }
-    let backlog = net::backlog(handle.descriptors().real(id));
     update_listener(handle, id, Some(backlog))
 }
 
-/// Gives the relay a bound TCP socket's options, and its backlog if that has been set.
-pub fn update_listener(handle: &mut Handle, id: EndpointId, backlog: Option<u32>) -> Reply {
+/// Gives the relay a bound TCP socket's options. With a backlog, the socket is to listen.
+pub fn update_listener(handle: &mut Handle, id: EndpointId, backlog: Option<i32>) -> Reply {
     let (inode, options) =
         (handle.descriptors().socket(id).inode, handle.descriptors().options_of(id));
-    tell(handle, &Request::Listen { inode, backlog, options }, -1)
+    let fd = handle.descriptors().real(id);
+    tell(handle, &Request::Listen { inode, backlog, options }, fd)
 }
 
 /// `getpeername`, or else `getsockname`.

@@ -4,8 +4,9 @@ use super::super::args::Name;
 use super::super::waiting::{WOULD_BLOCK, Waiting, until_ready};
 use super::ports::address_for;
 use super::{status, tell};
-use crate::calls::Reply;
 use crate::calls::Stop::Failed;
+use crate::calls::reply::from_kernel;
+use crate::calls::{Reply, Stop};
 use crate::engine::Handle;
 use crate::engine::io::{Connection, EndpointId};
 use crate::engine::net::{self as relay, Answer, Dial, Request, Taking};
@@ -13,13 +14,27 @@ use crate::engine::running::ask;
 use crate::model::net::Phase;
 use crate::sys::net::{self, Address, Owned};
 
-/// Starts to connect, and returns whether the address is one of the bubble's own.
-pub fn dial(handle: &mut Handle, id: EndpointId, name: Name) -> Result<bool, crate::calls::Stop> {
+/// Where an address has turned out to be.
+#[derive(PartialEq)]
+pub enum Dialled {
+    Inside,
+    /// With the result of a real connect, if the relay has started one.
+    Outside(Option<Reply>),
+}
+
+/// Starts to connect, if the address is one of the bubble's own. With `may_start`, it may also start a
+/// real connect.
+pub fn dial(
+    handle: &mut Handle,
+    id: EndpointId,
+    name: Name,
+    may_start: bool,
+) -> Result<Dialled, Stop> {
     let (fd, socket) = (handle.descriptors().real(id), *handle.descriptors().socket(id));
     let may_have_relay =
         handle.descriptors().relay().is_some() || handle.descriptors().remote_relay().is_some();
     let (Ok(to), true) = (address_for(name, socket.is_v6), may_have_relay) else {
-        return Ok(false);
+        return Ok(Dialled::Outside(None));
     };
     // The kernel has the error for a socket that listens or is connected, or that has no IPv4.
     if net::tcp_state(fd) != net::state::CLOSE
@@ -27,7 +42,7 @@ pub fn dial(handle: &mut Handle, id: EndpointId, name: Name) -> Result<bool, cra
             && to.is_v4()
             && net::option(fd, libc::IPPROTO_IPV6, libc::IPV6_V6ONLY) != [0])
     {
-        return Ok(false);
+        return Ok(Dialled::Outside(None));
     }
     let dial = Dial {
         host: socket.host,
@@ -35,17 +50,19 @@ pub fn dial(handle: &mut Handle, id: EndpointId, name: Name) -> Result<bool, cra
         bound: net::local_address(fd),
         to: to.as_destination(),
         is_v6: socket.is_v6,
+        may_start,
         options: handle.descriptors().options_of(id),
     };
     match ask(handle, &Request::Dial(dial), fd) {
         (Answer::Socket { .. }, Some(socket)) => {
             let is_alone = !handle.outside().has_helpers();
             handle.descriptors().carry(id, socket, true, is_alone);
-            Ok(true)
+            Ok(Dialled::Inside)
         }
         (Answer::Socket { .. }, None) => Err(Failed(libc::EMFILE)),
         (Answer::Failed(errno), _) => Err(Failed(errno)),
-        _ => Ok(false),
+        (Answer::Started(result), _) => Ok(Dialled::Outside(Some(from_kernel(result)))),
+        _ => Ok(Dialled::Outside(None)),
     }
 }
 
@@ -102,7 +119,7 @@ pub fn accepted(
     listener: EndpointId,
     fd: i32,
     peer: Address,
-) -> Result<Address, crate::calls::Stop> {
+) -> Result<Address, Stop> {
     let (port, is_v6) = (net::local_address(fd).port, peer.family() == libc::AF_INET6);
     let claim = peer.internet().map(|peer| ask(handle, &Request::Claim { peer, port, is_v6 }, -1));
     let errno = match claim {
