@@ -3,6 +3,7 @@
 
 pub mod breaker;
 pub mod client;
+pub mod election;
 pub mod job;
 pub mod retry;
 pub mod ticker;

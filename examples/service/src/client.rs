@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::fmt::Display;
 use std::num::ParseIntError;
 use std::time::{Duration, Instant};
 
@@ -29,8 +29,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client of the server at `address`.
-    pub fn new(address: SocketAddr) -> reqwest::Result<Self> {
+    /// A client of the server at `address`, which is a host with or without a port.
+    pub fn new(address: impl Display) -> reqwest::Result<Self> {
         let http = reqwest::Client::builder().timeout(TIMEOUT).no_proxy().build()?;
         let base = http.get(format!("http://{address}/stock")).build()?.url().clone();
         Ok(Client { http, base, cache: HashMap::new() })

@@ -3,6 +3,7 @@
 mod backup;
 mod breaker;
 mod client;
+mod election;
 mod job;
 mod retry;
 mod shrinking;
