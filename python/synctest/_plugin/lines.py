@@ -38,7 +38,8 @@ if sys.version_info >= (3, 12):
         def on_line(code: CodeType, number: int) -> object:
             if not _is_searched(sys._getframe(1)):
                 return monitoring.DISABLE
-            return offer(_place(code, number))
+            offer(_place(code, number))
+            return None
 
         # The other ids are meant for debuggers, coverage, profilers and optimisers.
         tool = 3 if monitoring.get_tool(3) is None else 4

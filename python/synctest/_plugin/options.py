@@ -6,6 +6,7 @@ import os
 import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -71,7 +72,7 @@ def is_marked(item: pytest.Item) -> bool:
 
 def _setting(config: pytest.Config, name: str) -> object:
     """From version 9 on, pytest keeps TOML's types, and `getini` would allow only one of them."""
-    written = getattr(config, "_inicfg", {}).get(name)
+    written: Any = getattr(config, "_inicfg", {}).get(name)
     return written.value if hasattr(written, "value") else config.getini(name)
 
 
