@@ -68,7 +68,10 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "may_begin": (c_bool,),
     "begin_session": (None, c_int, c_int),
     "end_session": (None,),
-    "resume_in_fork": (None, c_uint64),
+    "fork_obstacle": (c_char_p,),
+    "prepare_fork": (None,),
+    "resume_in_fork": (None,),
+    "has_chosen": (c_bool,),
     "plan": (c_char_p, _LIST, POINTER(Plan)),
     "start_children_for": (None, _LIST),
     "begin": (c_char_p, c_char_p, _LIST, POINTER(c_uint64)),
@@ -89,7 +92,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "reset_link": (c_char_p, *_LINK),
     "partition": (c_char_p, POINTER(c_uint16), c_size_t, c_size_t),
     "heal": (c_char_p,),
-    "has_hosts": (c_bool,),
 }
 
 

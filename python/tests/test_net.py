@@ -259,8 +259,14 @@ def test_reports_searches_and_the_exit(run):
         def test_ended():
             with pytest.raises(RuntimeError, match='"db" has ended'):
                 HOSTS[0].enter(int)
+            net.Host("other")
+            threading.Event().wait()
     """
     result = run(source)
-    result.assert_outcomes(passed=2, failed=2)
+    result.assert_outcomes(passed=1, failed=3)
+    assert [line.split()[0] for line in result.outlines if "(127.64." in line] == [
+        '"db"',
+        '"other"',
+    ]
     assert (result.ret, result.errlines) == (1, [])
     result.stdout.fnmatch_lines(["*failed again when replayed.", "synctest: deadlock*"])

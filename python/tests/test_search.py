@@ -88,10 +88,63 @@ def test_a_wider_fixtures_threads_answer_in_a_search(run):
     result.stdout.fnmatch_lines(["*failed again when replayed.", "*shared one process*"])
 
 
-def test_forks_never_share_a_socket(run, pytester):
-    pytester.makeconftest("import socket\nPAIR = socket.socketpair()")
-    result = run("@pytest.mark.synctest(schedules=2)\ndef test_it(): pass")
-    result.stdout.fnmatch_lines(["*shared one process: a socket or pipe was open", "*1 passed*"])
+def test_forks_never_share_a_socket_or_a_child(run):
+    source = """
+        import socket
+        pytestmark = pytest.mark.synctest(schedules=3, latency="0ms..1ms")
+
+        @pytest.fixture(scope="class")
+        def child():
+            with subprocess.Popen(["sleep", "1d"]) as child:
+                yield child
+                child.kill()
+
+        class TestChild:
+            def test_it(self, child):
+                assert child.poll() is None
+
+        def test_own_child_after_that():
+            subprocess.run(["sleep", "1h"])
+            assert synctest.elapsed() == 3600
+
+        @pytest.fixture(scope="module")
+        def pair():
+            return socket.socketpair()
+
+        def test_socket(pair): pass
+    """
+    result = run(source)
+    result.assert_outcomes(passed=3)
+    assert [line.partition("test_it.py::")[2] for line in result.outlines if "because" in line] == [
+        "TestChild::test_it ran its schedules in one process, because a child process was running.",
+        "test_socket ran its schedules in one process, because a socket or pipe was open.",
+    ]
+
+
+def test_a_search_with_no_choice_says_so(run):
+    source = """
+        import trio
+        pytestmark = pytest.mark.synctest(schedules=3)
+
+        @pytest.mark.parametrize("delay", [1, 2])
+        def test_timers(delay):
+            async def main():
+                await asyncio.gather(asyncio.sleep(1), asyncio.sleep(delay))
+            asyncio.run(main())
+
+        def test_thread():
+            threading.Thread(target=int).start()
+
+        def test_trio():
+            async def main():
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(trio.sleep, 1), nursery.start_soon(trio.sleep, 2)
+            trio.run(main)
+    """
+    result = run(source)
+    result.assert_outcomes(passed=4)
+    (notice,) = (line for line in result.outlines if "had no choice" in line)
+    assert "test_timers[2]" in notice
 
 
 def test_ties_deadlocks_and_failures_that_do_not_repeat(run):

@@ -7,6 +7,7 @@ import os
 import random
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from types import FrameType
@@ -70,6 +71,8 @@ class Bubble:
         self._library = library
         self.run = run
         self.has_failed = False
+        self.has_chosen = False
+        """Whether its seed had a choice to make. It is known at the end."""
         self._has_ended = False
         self._report: str | None = None
         self._warning: str | None = None
@@ -91,6 +94,10 @@ class Bubble:
             loops.adjust_multiprocessing(self._undo)
         if run.seed:
             lines.offer_switches(self._undo, library.synctest_offer_switch)
+            self._undo.callback(self._note_choices, loops.watch_choices())
+
+    def _note_choices(self, have_loops_chosen: Callable[[], bool]) -> None:
+        self.has_chosen = self._library.synctest_has_chosen() or have_loops_chosen()
 
     def _name_threads(self) -> None:
         """Tells the engine the name of each thread as it starts, for reports and timelines."""

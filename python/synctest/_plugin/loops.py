@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 # Times this close are the same time. asyncio's own margin of 1 ns is lost in a float after 194
 # days, and a loop on the exact clock would then poll for ever before a timer.
@@ -89,6 +89,8 @@ class _RankedTimer(asyncio.TimerHandle):
     __slots__ = ("rank",)
     rank: float
     next_rank: Callable[[], float] = _FIRST_COME
+    ties: ClassVar[set[bool]] = set()
+    """It is empty until two timers are due together. To set a class's attribute would be slow."""
 
     def __lt__(self, other: Any) -> bool:
         if not hasattr(self, "rank"):
@@ -99,6 +101,7 @@ class _RankedTimer(asyncio.TimerHandle):
             self.rank = _RankedTimer.next_rank()
         lead: float = other._when - self._when  # type: ignore[attr-defined]
         if -_TIE < lead < _TIE:
+            self.ties.add(True)
             return self.rank < getattr(other, "rank", -1)
         return lead > 0
 
@@ -108,8 +111,16 @@ _RankedTimer.__name__ = "TimerHandle"
 
 def _order_ties(undo: ExitStack, next_rank: Callable[[], float]) -> None:
     """asyncio keeps timers in a heap, which gives ties an order that means nothing."""
+    _RankedTimer.ties.clear()
     _replace(undo, _RankedTimer, "next_rank", next_rank)
     _replace(undo, asyncio.events, "TimerHandle", _RankedTimer)
+
+
+def watch_choices() -> Callable[[], bool]:
+    """Gives a function that says whether a seed has since ordered timers, or trio's tasks."""
+    order = getattr(sys.modules.get("trio._core._run"), "_r", None)
+    state = order and order.getstate()
+    return lambda: bool(_RankedTimer.ties) or state != (order and order.getstate())
 
 
 def adjust_multiprocessing(undo: ExitStack) -> None:

@@ -31,6 +31,8 @@ class RealTime:
         patch = pytest.MonkeyPatch()
         patch.setattr(timing, "time", partial(self._read, time.CLOCK_REALTIME))
         patch.setattr(timing, "perf_counter", self._now)
+        if subtests := sys.modules.get("_pytest.subtests"):
+            patch.setattr(subtests, "time", timing, raising=False)
         config.add_cleanup(patch.undo)
 
     def _read(self, clock: int) -> float:

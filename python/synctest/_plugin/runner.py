@@ -82,6 +82,7 @@ class Runner:
         self._is_in_phase = False
         self._is_searching = False
         self._interruptions = 0
+        self._notices: dict[str, str] = {}
 
     def _check_sources(self) -> None:
         sources = self._sources
@@ -131,9 +132,12 @@ class Runner:
         def choose(seed: int | None) -> None:
             self._run = None if seed is None else run.with_seed(seed)
 
-        self._is_searching = True
+        def has_chosen() -> bool:
+            return self._bubble is not None and self._bubble.has_chosen
+
+        self._is_searching, is_worker = True, self._channel >= 0
         try:
-            self._found = search.search(item, run, choose, self._forks, self._channel >= 0)
+            self._found = search.search(item, run, choose, has_chosen, self._forks, is_worker)
         except pytest.fail.Exception as timeout:
             self._timeout = timeout
         finally:
@@ -239,10 +243,21 @@ class Runner:
         if self._is_searching or not self._bubble:
             return report
         notes = [self._found.conclude(report)] if self._found else []
+        if self._found and self._found.notice and report.when == "call":
+            # xdist passes on any attribute.
+            vars(report)["synctest_notice"] = self._found.notice
         if report.failed:
             notes += [self._bubble.replay_warning(), self._repeat(item, self._bubble.run)]
             report.sections.append(("synctest", "\n\n".join(filter(None, notes))))
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if notice := getattr(report, "synctest_notice", None):
+            self._notices[report.nodeid] = notice
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for name, notice in self._notices.items():
+            terminalreporter.write_line(f"synctest: the search of {name} {notice}")
 
     def _repeat(self, item: pytest.Item, run: Run) -> str:
         import shlex

@@ -8,33 +8,47 @@ schedules run one after another in this process instead.
 from __future__ import annotations
 
 import ctypes
+import json
 import os
 import signal
 import stat
 import sys
 import tempfile
+import threading
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import IO, Any, NoReturn
+from typing import IO, Any, NamedTuple, NoReturn
 
 import pytest
 from _pytest.runner import runtestprotocol
 
-from .. import _values
+from .. import _engine, _values
 from .bubble import Run
+
+
+class Outcome(NamedTuple):
+    """How one schedule has ended."""
+
+    failure: str | None
+    has_chosen: bool = True
+
 
 Choose = Callable[[int | None], None]
 """Gives the test's next run a seed, or with `None`, no bubble."""
-Trial = Callable[[int], str | None]
-"""Runs one schedule, and gives the text of its failure."""
+Trial = Callable[[int], Outcome]
+"""Runs the schedule of a seed."""
 
 _SEEDS = 2**64
 # A long search says how far it has come after this many real seconds, and then this often.
 _QUIET, _PERIOD = 2, 5
+_NO_CHOICE = (
+    "had no choice to make, because only one thread could run at a time and no timers were due "
+    'together. To vary the timing of its sockets, give it latency="0ms..80ms".'
+)
 
 
 @dataclass
@@ -46,6 +60,8 @@ class Finding:
     place: str = ""
     shared_because: str | None = None
     has_repeated: bool = False
+    notice: str | None = None
+    """What to say about a search that has passed."""
 
     def conclude(self, report: pytest.TestReport) -> str | None:
         """What to say in a report of the replay. The last one fails, if none before it has."""
@@ -142,15 +158,17 @@ class Forks:
     def obstacle(self, is_worker: bool) -> str | None:
         if self.library.synctest_is_active():
             return "pytest ran under `synctest run`"
-        if self.library.synctest_has_hosts():
-            return "a wider fixture had made hosts"
+        if obstacle := _engine.from_c(self.library.synctest_fork_obstacle()):
+            return obstacle
         if len(sys._current_frames()) > 1 + is_worker:
-            return "other threads were running"
+            others = (one for one in threading.enumerate() if one is not threading.main_thread())
+            example = next((f", such as {thread.name!r}" for thread in others), "")
+            return f"other threads were running{example}"
         if _connections() - _INHERITED:
             return "a socket or pipe was open"
         return None
 
-    def run(self, trial: Trial, seeds: Iterator[int], jobs: int) -> Generator[str | None]:
+    def run(self, trial: Trial, seeds: Iterator[int], jobs: int) -> Generator[Outcome]:
         """The result of each seed, in order, from up to `jobs` forks at a time."""
         running: list[tuple[int, IO[bytes]]] = []
         try:
@@ -165,7 +183,7 @@ class Forks:
                     text = result.read().decode()
                 # A fork that leaves no word has not passed, whatever its exit status.
                 ended = f"The process ended with status {os.waitstatus_to_exitcode(status)}."
-                yield text[1:] or None if text else ended
+                yield Outcome(*json.loads(text)) if text.endswith("\n") else Outcome(ended)
         finally:
             for process, result in running:
                 os.kill(process, signal.SIGKILL)
@@ -174,26 +192,26 @@ class Forks:
 
     def _start(self, trial: Trial, seed: int) -> tuple[int, IO[bytes]]:
         result = tempfile.TemporaryFile()  # noqa: SIM115 (`run` closes it)
-        now = self.library.synctest_elapsed()
+        self.library.synctest_prepare_fork()
         with warnings.catch_warnings():
             # The fork does not need an xdist worker's other thread.
             warnings.simplefilter("ignore", DeprecationWarning)
             process = os.fork()
         if process == 0:
-            self._serve(trial, seed, now, result)
+            self._serve(trial, seed, result)
         return process, result
 
-    def _serve(self, trial: Trial, seed: int, now: int, result: IO[bytes]) -> NoReturn:
-        failure = ""
+    def _serve(self, trial: Trial, seed: int, result: IO[bytes]) -> NoReturn:
         try:
             _detach_output(result.fileno())
-            self.library.synctest_resume_in_fork(now)
-            failure = trial(seed) or ""
+            self.library.synctest_resume_in_fork()
+            outcome = trial(seed)
         except BaseException:  # noqa: BLE001 (a fork must not go on with the session)
-            failure = traceback.format_exc()
+            outcome = Outcome(traceback.format_exc())
         finally:
-            result.write(b"=" + failure.encode(errors="backslashreplace"))
-            result.flush()
+            with suppress(BaseException):
+                result.write(json.dumps(outcome).encode() + b"\n")
+                result.flush()
             os._exit(0)
 
 
@@ -207,15 +225,23 @@ def _detach_output(result: int) -> None:
                 os.dup2(own.fileno(), number, os.get_inheritable(number))
 
 
-def search(item: pytest.Item, run: Run, choose: Choose, forks: Forks, is_worker: bool) -> Finding:
+def search(
+    item: pytest.Item,
+    run: Run,
+    choose: Choose,
+    has_chosen: Callable[[], bool],
+    forks: Forks,
+    is_worker: bool,
+) -> Finding:
     choose(None)
     if not _set_up_wider_fixtures(item):
         return Finding(run.seed)
 
-    def trial(seed: int) -> str | None:
+    def trial(seed: int) -> Outcome:
         choose(seed)
         failed = next(filter(_fails, _run_quietly(item)), None)
-        return None if failed is None else failed.longreprtext or "The test failed."
+        failure = None if failed is None else failed.longreprtext or "The test failed."
+        return Outcome(failure, has_chosen())
 
     def real_now() -> float:
         return float(forks.library.synctest_real_time(time.CLOCK_MONOTONIC) / _values.SECOND)
@@ -227,16 +253,21 @@ def search(item: pytest.Item, run: Run, choose: Choose, forks: Forks, is_worker:
     results = (trial(seed) for seed in seeds) if obstacle else forks.run(trial, seeds, run.jobs)
     reporter = item.config.pluginmanager.get_plugin("terminalreporter")
     next_line = real_now() + _QUIET
+    had_choice = False
     with closing(results):
-        for index, failure in enumerate(results):
+        for index, (failure, chose) in enumerate(results):
+            had_choice |= chose
             seed, place = (run.seed + index) % _SEEDS, f"{index + 1} of {run.schedules}"
             if failure:
                 return Finding(seed, failure, f"schedule {place}", obstacle)
             if reporter and real_now() >= next_line:
-                reporter.write_line(f"synctest: {item.nodeid}: {place} schedules passed")
+                _say(reporter, f"synctest: {item.nodeid}: {place} schedules passed")
                 next_line = real_now() + _PERIOD
-    if obstacle and reporter:
-        reporter.write_line(
-            f"synctest: {item.nodeid}: the schedules shared one process: {obstacle}"
-        )
-    return Finding(run.seed)
+    shared = obstacle and f"ran its schedules in one process, because {obstacle}."
+    return Finding(run.seed, notice=shared if had_choice else _NO_CHOICE)
+
+
+def _say(reporter: Any, line: str) -> None:
+    """With `--quiet`, pytest does not know that its dots have begun a line."""
+    reporter.ensure_newline()
+    reporter.write_line("\n" + line if reporter._tw.width_of_current_line else line)

@@ -14,6 +14,7 @@ impl Model {
         self.time.count_from(origin, config.start.into());
         self.calendars.fill(self.time.calendar);
         (self.unrepeatable, self.must_replay) = (None, config.entropy.is_some());
+        (self.has_chosen, self.has_chosen_root) = (false, false);
         self.clock = config.clock;
         self.set_limits(origin, config.time_limit);
         self.log.restart(config.trace);

@@ -14,6 +14,8 @@ const LISTED: usize = 12;
 pub struct Hosts {
     /// From host 1 on: its name, and whether it is down.
     pub all: Vec<(String, bool)>,
+    /// Those of earlier tests in the same bubble, in order.
+    pub ended: Vec<HostNumber>,
     /// The pairs of hosts that a partition keeps apart.
     pub cuts: Vec<[HostNumber; 2]>,
     /// The host of each thread that is known to have one.
@@ -42,10 +44,12 @@ impl Hosts {
 
     /// A heading and a line for each host and partition, or nothing if there are no hosts.
     pub(super) fn summary(&self) -> String {
-        if self.all.is_empty() {
+        let mut hosts: Vec<_> = (1..).zip(&self.all).collect();
+        hosts.retain(|(host, _)| self.ended.binary_search(host).is_err());
+        let total = hosts.len();
+        if total == 0 {
             return String::new();
         }
-        let mut hosts: Vec<_> = (1..).zip(&self.all).collect();
         // Those that are down are the news.
         if hosts.len() > LISTED {
             hosts.sort_by_key(|(_, (_, is_down))| !is_down);
@@ -55,9 +59,8 @@ impl Hosts {
             let state = if *is_down { " has crashed" } else { "" };
             let _ = write!(text, "\n  {} ({}){state}", self.name(host), host_address(host));
         }
-        if self.all.len() > LISTED {
-            let _ =
-                write!(text, "\n  and {}", count((self.all.len() - LISTED) as u64, "more host"));
+        if total > LISTED {
+            let _ = write!(text, "\n  and {}", count((total - LISTED) as u64, "more host"));
         }
         for &[a, b] in self.cuts.iter().take(LISTED) {
             let _ = write!(text, "\n  a partition keeps {} from {}", self.name(a), self.name(b));

@@ -206,6 +206,7 @@ fn hosts(engine: &Engine) -> Hosts {
     let present = model.threads.iter().map(|(_, thread)| (thread.number, thread.host));
     Hosts {
         all: (1..=network.host_count() as u16).map(describe).collect(),
+        ended: (1..=network.host_count() as u16).filter(|&host| network.has_ended(host)).collect(),
         cuts: network.cuts().collect(),
         threads: past.chain(present.filter(|&(_, host)| host != HOME)).collect(),
     }

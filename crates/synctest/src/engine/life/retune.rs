@@ -4,7 +4,7 @@
 //! the limits and `elapsed()` start afresh.
 
 use super::gate::{sleep_until, with_engine};
-use crate::config::{Children, Clock, Config};
+use crate::config::{Children, Clock, Config, Latency};
 use crate::engine::core::{Handle, baton, real_time};
 use crate::engine::outside::Account;
 use crate::event::HostNumber;
@@ -98,8 +98,15 @@ pub fn has_host_ended(handle: &Handle, host: HostNumber) -> bool {
 }
 
 /// Whether any host has not ended.
-pub fn has_hosts(handle: &mut Handle) -> bool {
+pub fn has_hosts(handle: &Handle) -> bool {
     handle.world.descriptors.relay().is_some_and(|relay| relay.network.has_hosts())
+}
+
+/// Whether the seed has had a thread to choose since the bubble was retuned, or may have drawn for the
+/// network.
+pub fn has_chosen(handle: &Handle) -> bool {
+    let Latency { least, most } = handle.config.latency;
+    handle.model.has_chosen || handle.model.has_chosen_root || least != most || has_hosts(handle)
 }
 
 /// Gives the current thread a name that only reports show.

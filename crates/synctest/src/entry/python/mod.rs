@@ -8,6 +8,7 @@ mod net;
 
 use crate::engine::life::retune;
 use crate::engine::{self, with_engine};
+use crate::harness::python::forks;
 use crate::harness::python::tests::{self, Plan};
 use crate::model::{Point, Stamp, nanoseconds};
 use crate::sys::kernel;
@@ -133,8 +134,23 @@ extern "C" fn synctest_end_session() {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn synctest_resume_in_fork(now: u64) {
-    tests::resume_in_fork(Duration::from_nanos(now));
+extern "C" fn synctest_fork_obstacle() -> Text {
+    give(forks::obstacle().map(str::to_owned))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn synctest_prepare_fork() {
+    forks::prepare();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn synctest_resume_in_fork() {
+    forks::resume();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn synctest_has_chosen() -> bool {
+    with_engine(|handle| retune::has_chosen(handle)) == Some(true)
 }
 
 /// Checks the options, and fills `plan` unless it returns an error.

@@ -137,9 +137,3 @@ unsafe extern "C" fn synctest_partition(
 extern "C" fn synctest_heal() -> Text {
     give(hosts::heal().err().map(|misuse| misuse.describe("")))
 }
-
-/// Whether there are hosts that have not ended.
-#[unsafe(no_mangle)]
-extern "C" fn synctest_has_hosts() -> bool {
-    with_engine(retune::has_hosts) == Some(true)
-}

@@ -5,6 +5,7 @@
 //! or interrupts the main thread if that is running one of the plugin's [`tests`].
 
 mod failures;
+pub mod forks;
 pub mod tests;
 
 pub use failures::{first_failure, take_failures, take_fatal_failure};
@@ -15,6 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 #[derive(Default)]
 struct State {
     failures: failures::Failures,
+    before_fork: Option<forks::Parent>,
     session: Option<tests::Session>,
     test: Option<tests::Test>,
 }

@@ -2,7 +2,7 @@
 //! their threads, and the bubble is [retuned](retune) for each.
 
 use super::failures::{self, Failures};
-use super::{State, state, with_state};
+use super::{State, with_state};
 use crate::config::{Clock, Config};
 use crate::engine::life::retune::{self, Purpose};
 use crate::engine::life::{descendants, rescue};
@@ -10,7 +10,7 @@ use crate::engine::{self, Handle, with_engine};
 use crate::event::{ThreadNumber, Wait};
 use crate::harness::search::Search;
 use crate::harness::trace::Destination;
-use crate::harness::{ambient, launch, settings};
+use crate::harness::{ambient, settings};
 use crate::model::{Scale, nanoseconds};
 use crate::report::{Cause, Failure, Plain};
 use crate::sys::real_alarm::RealAlarm;
@@ -28,14 +28,14 @@ const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(10 * 31_557_600);
 
 pub(super) struct Session {
     /// The bubble's options between tests.
-    config: Config,
+    pub config: Config,
     /// The signal that interrupts the main thread.
     pub signal: i32,
     /// The descriptor on which the test runner gets its orders.
-    channel: Option<i32>,
+    pub channel: Option<i32>,
     /// The threads that failed tests have left behind. The main one stands for a process.
     abandoned: Vec<ThreadNumber>,
-    alarm: Option<RealAlarm>,
+    pub alarm: Option<RealAlarm>,
 }
 
 pub(super) struct Test {
@@ -86,23 +86,6 @@ pub fn begin_session(signal: i32, channel: Option<i32>) {
 /// Whether a test may begin. One that runs pytest itself keeps its bubble for the tests inside.
 pub fn may_begin() -> bool {
     with_state(|_, state| state.test.is_none()).unwrap_or(false)
-}
-
-/// Gives a forked copy of the test runner a bubble of its own, whose clock goes on from `now`.
-pub fn resume_in_fork(now: Duration) {
-    let config = state().as_mut().and_then(|state| {
-        let session = state.session.as_mut()?;
-        // A fork has no timers, and the id may come to mean another.
-        std::mem::forget(session.alarm.take());
-        session.channel = None;
-        Some(session.config)
-    });
-    if let Some(config) = config {
-        // It fails only if the parent has ended, and then nobody reads the result.
-        let _ = launch::die_with(std::os::unix::process::parent_id());
-        engine::adopt(&config, now, true, &ambient::fail);
-        failures::take_failures();
-    }
 }
 
 /// Between tests, has children start as they would in a test with these options. With `None`, they
