@@ -66,7 +66,9 @@ def systems(timer: Timer, words: Sequence[str]) -> None:
         folder = Path(name)
 
         def server_test(timer: Timer, test: str, clock: str) -> Figure:
-            builder = programs.example_test(BENCH.parent / "examples" / "databases", "databases", test)
+            builder = programs.example_test(
+                BENCH.parent / "examples" / "databases", "databases", test
+            )
             template = _template(folder)
             return _milliseconds(timer, builder, POSTGRES_TEMPLATE=template, SYNCTEST_CLOCK=clock)
 
