@@ -143,8 +143,8 @@ pub enum EventKind {
     Ended,
     /// The thread was taken off the CPU in the middle of a long computation.
     Preempted,
-    /// The seed switched to the thread, in the choice with this number. Only timelines have these.
-    Chosen(u64),
+    /// A switch went to the thread. It has the number that a search gave it, or zero if a seed drew it.
+    Chosen(u32),
     /// The thread began to unwind from a panic.
     Panicked,
     /// The thread stepped the calendar.

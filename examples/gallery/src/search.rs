@@ -1,17 +1,19 @@
-//! Checks the gallery's claims, by running this test binary again under a search.
+//! Checks the gallery's claims, by running this test binary again under a search. `bench/run gallery`
+//! and `bench/run twins` do the same from many more seeds.
 
 use std::process::Command;
 
-const SEARCH: (&str, &str) = ("SYNCTEST_SCHEDULES", "1000");
-const REPLAYS: usize = 10;
-
-/// Runs this binary with one setting. Returns whether it passed, and what it printed.
-fn run(arguments: &[&str], setting: (&str, &str)) -> (bool, String) {
+/// Runs this binary with these settings. Returns whether it passed, and what it printed.
+fn run<'a>(
+    arguments: &[&str],
+    settings: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> (bool, String) {
     let output = Command::new(std::env::current_exe().unwrap())
         .args(arguments)
         .env_remove("SYNCTEST_SCHEDULES")
         .env_remove("SYNCTEST_SEED")
-        .env(setting.0, setting.1)
+        .env_remove("RUST_BACKTRACE")
+        .envs(settings)
         .output()
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -19,10 +21,10 @@ fn run(arguments: &[&str], setting: (&str, &str)) -> (bool, String) {
 }
 
 fn tests_called(name: &str) -> Vec<String> {
-    let (_, list) = run(&["--list", &format!("::{name}")], SEARCH);
+    let (_, list) = run(&["--list", &format!("::{name}")], []);
     let tests: Vec<_> =
         list.lines().filter_map(|line| Some(line.strip_suffix(": test")?.to_owned())).collect();
-    assert!(tests.len() >= 8, "{list}");
+    assert!(tests.len() >= 25, "{list}");
     tests
 }
 
@@ -36,25 +38,23 @@ fn symptom(output: &str) -> &str {
 }
 
 #[test]
-fn finds_every_bug_with_a_seed_that_replays() {
+fn finds_every_bug_with_a_command_that_repeats_it() {
     for test in tests_called("buggy") {
-        let (passed, found) = run(&["--exact", &test], SEARCH);
+        let (passed, found) = run(&["--exact", &test], [("SYNCTEST_SCHEDULES", "1000")]);
         assert!(!passed, "the search missed {test}");
-        let (_, command) = found.split_once("SYNCTEST_SEED=").expect(&found);
-        let seed = command.split_whitespace().next().unwrap();
-        println!("{test}: seed {seed}: {}", symptom(&found));
-        for _ in 0..REPLAYS {
-            let (passed, replay) = run(&["--exact", &test], ("SYNCTEST_SEED", seed));
-            assert!(!passed, "seed {seed} did not replay {test}");
-            assert_eq!(symptom(&replay), symptom(&found));
-        }
+        assert!(found.contains("The failure needs"), "{found}");
+        let (_, command) = found.split_once("To repeat this run:").expect(&found);
+        let settings = command.split_whitespace().map_while(|word| word.split_once('='));
+        let (passed, replay) = run(&["--exact", &test], settings);
+        assert!(!passed, "{test} passed again after:\n{found}");
+        assert_eq!(symptom(&replay), symptom(&found));
     }
 }
 
 #[test]
 fn finds_nothing_in_the_twins() {
     for test in tests_called("fixed") {
-        let (passed, output) = run(&["--exact", &test], SEARCH);
+        let (passed, output) = run(&["--exact", &test], [("SYNCTEST_SCHEDULES", "100")]);
         assert!(passed, "{output}");
     }
 }

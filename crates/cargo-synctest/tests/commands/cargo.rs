@@ -168,7 +168,7 @@ fn a_search_ends_with_a_command_that_repeats_its_failure() {
     cargo("synctest --test plain races -- --ignored").seen().exits(0);
     let found =
         cargo("synctest --schedules 100 --test plain -- --include-ignored races sleeps").seen();
-    let found = found.exits(101).says(&["2 passed; 1 failed", "overtaken", "failed again"]);
+    let found = found.exits(101).says(&["2 passed; 1 failed", "overtaken", "needs 1 switch"]);
     in_folder(found.repeat(), &SUITE).seen().exits(101).says(&["0 passed; 1 failed", "overtaken"]);
 }
 

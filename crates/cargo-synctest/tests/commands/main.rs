@@ -5,5 +5,6 @@ mod descendants;
 mod network;
 mod refusals;
 mod run;
+mod search;
 mod support;
 mod tasks;

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, parent_id};
 use std::process::{self, Child, Command, ExitStatus};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{env, io};
 
 /// Where inherited descriptors move to, so that a test's own get the same numbers on every run. It
@@ -59,7 +59,7 @@ impl Process {
         // Addresses are fixed only where the command that repeats the run fixes them too.
         let (inherited, fixes_addresses) = match &work {
             Work::Body(body) => ([own, Some(body.notices), body.stdout, body.server], true),
-            Work::Rerun => ([own, None, None, None], false),
+            Work::Rerun(server) => ([own, *server, None, None], false),
             Work::Program(program) => ([None; 4], program.seed.is_some()),
         };
         let wakers = Sites::of(command.get_program().as_ref(), None).to_numbers();
@@ -116,8 +116,12 @@ pub fn die_with(parent: u32) -> io::Result<()> {
 
 /// The orders that this process has from its parent. Orders that it only inherited are not for it.
 pub(super) fn orders_from_parent() -> Option<&'static Orders> {
-    environment::orders().filter(|orders| orders.launcher == parent_id())
+    let (parent, server) = (parent_id(), SERVER.get().copied());
+    environment::orders().filter(|orders| orders.launcher == parent || server == Some(parent))
 }
+
+/// The process that has forked this one to carry out its orders, if one has.
+pub(super) static SERVER: OnceLock<u32> = OnceLock::new();
 
 /// Moves a descriptor from the launcher out of the way of the test and of its children.
 ///
@@ -138,7 +142,7 @@ pub(super) unsafe fn adopt(fd: RawFd) -> io::Result<File> {
 /// The status file of the search that this process runs one seed for. Its first use tells the search
 /// that the process has reached a bubble.
 pub(super) static RERUN_STATUS: LazyLock<Option<File>> = LazyLock::new(|| {
-    let orders = orders_from_parent().filter(|orders| matches!(orders.work, Work::Rerun))?;
+    let orders = orders_from_parent().filter(|orders| matches!(orders.work, Work::Rerun(_)))?;
     // SAFETY: the descriptor is that of the orders, and only this static adopts it.
     let file = unsafe { adopt(orders.status) }.ok()?;
     Status::at(Stage::Started).send(&file).ok().map(|()| file)

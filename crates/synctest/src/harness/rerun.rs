@@ -1,18 +1,19 @@
 //! The search for a bubble that shares its process.
 //!
 //! Such a bubble cannot have fresh state, and its body can be called only once. So the whole test
-//! runs again for each seed, just as the command that replays the seed will run it.
+//! runs again for each seed, from the start of `main`.
 
 use super::launch::{self, Capture, Process, Run};
-use super::protocol::{Stage, Status, Totals, Work};
+use super::protocol::{Orders, Stage, Status, Totals, Work};
 use super::repeat::{self, Drawn};
-use super::search::{Conclusion, Judgement, Search, Trial, Trials};
+use super::search::{Client, Conclusion, Job, Judgement, Search, Trial, Trials, server};
 use super::{fail, files, libtest};
+use crate::engine;
 use crate::report::Repeat;
 use std::cell::RefCell;
-use std::process::Stdio;
+use std::os::fd::RawFd;
+use std::process::{self, Stdio};
 use std::sync::{LazyLock, Mutex, Once, PoisonError};
-use std::time::{Duration, Instant};
 use std::{env, io, thread};
 use synctest_options::{Options, variable};
 
@@ -51,31 +52,56 @@ fn conclude(first: u64, count: u64, test: Option<&str>) -> io::Result<Option<Con
 /// Runs the test with this name, or else the whole program.
 struct Again<'a>(Option<&'a str>);
 
-impl Trials for Again<'_> {
-    type Run = Run;
-
-    fn run(&self, trial: &Trial) -> io::Result<Run> {
+impl Again<'_> {
+    fn start(
+        &self,
+        server: Option<RawFd>,
+        variables: Vec<(String, String)>,
+    ) -> io::Result<Process> {
         let mut command = launch::this_program();
         match self.0 {
             Some(name) => command.args(libtest::select(name)),
             None => command.args(env::args_os().skip(1)),
         };
-        command.env(variable("schedules"), "1");
-        command.envs(trial.variables()).stdin(Stdio::null());
-        let mut process = Process::launch(&mut command, Work::Rerun, Capture::Both)?;
-        if let Some(limit) = trial.limit {
-            let (began, mut pause) = (Instant::now(), Duration::from_micros(500));
-            while process.child.try_wait()?.is_none() && began.elapsed() < limit {
-                thread::sleep(pause);
-                pause += pause / 8;
-            }
-            process.child.kill()?;
-        }
-        process.wait()
+        command.env(variable("schedules"), "1").envs(variables).stdin(Stdio::null());
+        Process::launch(&mut command, Work::Rerun(server), Capture::Both)
+    }
+}
+
+impl Trials for Again<'_> {
+    type Run = Run;
+
+    fn run(&self, trial: &Trial) -> io::Result<Run> {
+        self.start(None, trial.variables())?.wait()
+    }
+
+    fn start_job(&self) -> io::Result<impl Job<Run>> {
+        Ok(Client::new(|socket| self.start(Some(socket), Vec::new())))
     }
 
     fn judge(&self, run: &Run) -> Judgement {
         Judgement::of(run.exit.success(), run.exit, &run.status, &run.output)
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = serve_if_ordered;
+
+/// In a process that is a search's server, only the forks go on to `main`.
+extern "C" fn serve_if_ordered() {
+    let Some(&Orders { work: Work::Rerun(Some(socket)), .. }) = launch::orders_from_parent() else {
+        return;
+    };
+    // SAFETY: the descriptor is that of the orders, only the first copy takes it, and `main` has not begun.
+    let serve = || unsafe { server::serve(launch::adopt(socket)?, false) };
+    if engine::is_first_copy() {
+        let own = process::id();
+        if let Err(error) = serve() {
+            files::say(libc::STDERR_FILENO, format_args!("synctest: cannot search: {error}"));
+            process::exit(libtest::FAILED);
+        }
+        launch::SERVER.get_or_init(|| own);
     }
 }
 

@@ -1,10 +1,13 @@
 //! Finds the lowest failing seed of a range, on all cores, and the few switches that it needs.
 
+mod client;
 mod finding;
+pub(super) mod server;
 mod shrinking;
 pub mod steering;
 mod trials;
 
+pub(super) use client::Client;
 pub use trials::{Batch, Job, Judgement, Trial, Trials};
 
 use super::files;
@@ -119,7 +122,8 @@ impl Search {
         {
             return finding::explain(self, trials, seed, failure);
         }
-        let shallower = |reason| {
+        let shallower = |reason: String| {
+            let reason = Plain(&reason);
             format!(
                 "was shallower than usual, since it could not switch at every atomic: {reason}."
             )

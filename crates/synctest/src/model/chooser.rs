@@ -120,6 +120,13 @@ impl Chooser {
         self.threads.push(Thread { priority, ..Thread::default() });
     }
 
+    /// Called when a thread yields, or polls and finds nothing. A real machine may let it go on.
+    pub fn note_step_aside(&mut self, id: Id) {
+        if self.random.next() >> 62 != 0 {
+            self.drop_lowest(id);
+        }
+    }
+
     /// Puts a thread below all the others.
     pub fn drop_lowest(&mut self, id: Id) {
         self.lowest -= 1;

@@ -35,7 +35,7 @@ pub use point::Point;
 pub use queues::Key;
 pub use rule::{JUMP_LIMIT, Passage, Step, Surroundings};
 pub use scheduler::{HIDDEN, Id, Model, ROOT, State};
-pub use script::{Journal, Steering, Switch};
+pub use script::{Journal, MOST_SWITCHES, Steering, Switch};
 pub use switching::Taken;
 pub use time::{Deadline, MILLISECOND, NEVER, SECOND, Scale, Stamp, nanoseconds};
 pub use waits::{Block, Recheck};

@@ -35,6 +35,8 @@ impl Point {
     pub const UNLOCK: u32 = 6 << Self::FLAGS;
     /// The first number that [`Point::call`] has free.
     pub const FREE: u32 = 7;
+    /// Is added to the site of a call, for the choice between processes there.
+    pub(super) const PROCESSES: u32 = 1 << 31;
 
     pub const fn call(number: u32) -> Self {
         Self { site: number << Self::FLAGS, address: 0, stack: 0 }

@@ -10,21 +10,43 @@ use crate::heap::{List, Map};
 use std::ffi::CStr;
 use std::fmt::{self, Display, Formatter};
 
+/// A longer list would not fit in a variable: execve(2) allows 128 kB.
+pub const MOST_SWITCHES: usize = 6000;
+
 /// A paused thread stops staying behind once others have stepped aside this often, since they may be
 /// waiting for it.
 const PATIENCE: u8 = 16;
 
+/// How many of the places just before a switch are noted with it. Shrinking tries it at each.
+pub const NEARBY: usize = 8;
+/// The bits of a [`Switch::at`] below its thread.
+const PLACE: u32 = 40;
+
 /// One departure from the plain order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Switch {
-    /// Stands for a bubble, a thread, a site and the number of the thread's visit there. Unlike a
-    /// count of steps, it mostly keeps its meaning when other switches are taken away.
+    /// A thread, and below that a hash of a bubble, a site and the number of the thread's visit there.
+    /// Unlike a count of steps, it mostly keeps its meaning when other switches are taken away.
     pub at: u64,
     /// The thread that goes next.
     pub to: ThreadNumber,
 }
 
 impl Switch {
+    /// The thread that it comes from.
+    pub fn thread(self) -> ThreadNumber {
+        (self.at >> PLACE) as ThreadNumber
+    }
+
+    /// The same switch, with each of two threads in the role of the other.
+    pub fn exchanging(self, one: ThreadNumber, other: ThreadNumber) -> Self {
+        let exchange = |thread| {
+            if thread == one || thread == other { thread ^ one ^ other } else { thread }
+        };
+        let at = self.at ^ u64::from(self.thread() ^ exchange(self.thread())) << PLACE;
+        Self { at, to: exchange(self.to) }
+    }
+
     /// Reads what `Display` has written.
     pub fn parse(text: &str) -> Option<Self> {
         let (at, to) = text.split_once('.')?;
@@ -70,19 +92,24 @@ impl Steering {
 
 pub struct Script {
     bubble: u64,
-    wanted: Map<ThreadNumber>,
+    /// The thread that each listed switch goes to, and its place in the list, from 1.
+    wanted: Map<(ThreadNumber, u32)>,
     visits: Map<u32>,
     /// By [`Id`]: how many more times that thread stays behind.
     behind: List<u8>,
+    /// The latest visits, as a ring.
+    pub nearby: [u64; NEARBY],
+    next_nearby: usize,
 }
 
 impl Script {
     pub fn new(steering: &Steering) -> Self {
         let mut wanted = Map::default();
-        for switch in steering.switches.unwrap_or_default() {
-            wanted.insert(switch.at, switch.to);
+        for (switch, number) in steering.switches.unwrap_or_default().iter().zip(1..) {
+            wanted.insert(switch.at, (switch.to, number));
         }
-        Self { bubble: steering.bubble, wanted, visits: Map::default(), behind: List::new() }
+        let (bubble, visits, behind) = (steering.bubble, Map::default(), List::new());
+        Self { bubble, wanted, visits, behind, nearby: [0; _], next_nearby: 0 }
     }
 
     pub fn admit(&mut self, id: Id) {
@@ -91,15 +118,22 @@ impl Script {
 
     /// Counts a visit, and returns its [`Switch::at`].
     pub fn visit(&mut self, thread: ThreadNumber, site: u32) -> u64 {
-        let key = (site as u64) << 32 | thread as u64;
-        let visits = self.visits.entry(mix(key), 0);
+        let visits = self.visits.entry(mix((site as u64) << 32 | thread as u64), 0);
         *visits += 1;
-        mix(mix(key ^ self.bubble) ^ *visits as u64) >> 24
+        let place = mix(mix(site as u64 ^ self.bubble) ^ *visits as u64) >> (64 - PLACE);
+        let at = (thread as u64) << PLACE | place;
+        (self.nearby[self.next_nearby], self.next_nearby) = (at, (self.next_nearby + 1) % NEARBY);
+        at
     }
 
     /// The thread that a listed switch goes to.
     pub fn wanted(&self, at: u64) -> Option<ThreadNumber> {
-        self.wanted.get(at)
+        self.wanted.get(at).map(|(to, _)| to)
+    }
+
+    /// A switch's place in the list, from 1. Zero if it is not listed.
+    pub fn number_of(&self, at: u64) -> u32 {
+        self.wanted.get(at).map_or(0, |(_, number)| number)
     }
 
     pub fn note_pause(&mut self, id: Id) {

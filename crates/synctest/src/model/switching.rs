@@ -3,7 +3,7 @@
 use super::chooser::Chooser;
 use super::point::Point;
 use super::scheduler::{Id, Model, ROOT, State};
-use super::script::{Script, Steering, Switch};
+use super::script::{NEARBY, Script, Steering, Switch};
 use crate::config::Config;
 use crate::event::{EventKind, ThreadNumber, Wait};
 
@@ -19,13 +19,13 @@ const LONGEST_READING: u32 = 1 << 8;
 #[derive(Clone, Copy)]
 pub struct Taken {
     pub switch: Switch,
-    /// How many there have been, this one included.
-    pub count: u64,
-    /// The thread that ran before, what had become of it, and the point if it was paused.
-    pub from: (Id, ThreadNumber),
-    pub state: State,
+    /// Its place in the list that the run follows, from 1. Zero if the seed has drawn it.
+    pub number: u32,
+    /// The thread that ran before, and the point if it was paused.
+    pub from: ThreadNumber,
     pub point: Option<Point>,
-    pub to: Id,
+    /// The [`Switch::at`] of the last few visits, in no order.
+    pub nearby: [u64; NEARBY],
 }
 
 pub struct Switching {
@@ -42,19 +42,19 @@ pub struct Switching {
     lone_points: u32,
     most_points: u32,
     most_lone_points: u32,
+    /// A script's visits must not depend on whether other threads happen to be runnable. They count from
+    /// the start of the second thread, since the code may not have been patched before that.
+    counts_lone_points: bool,
     /// How many jumps there had been when those were renewed.
     jumps: u64,
     streak: u32,
     reading: u32,
-    switches: u64,
 }
 
 impl Switching {
     fn new(seed: u64, steering: &Steering, is_tracing: bool) -> Self {
         let is_steered = steering.switches.is_some() || steering.journal.is_some();
-        // A script's visits must not depend on whether other threads happen to be runnable.
         let most_points = if steering.skips_operations { 0 } else { POINTS };
-        let lone_points = if is_steered { POINTS } else { 0 };
         Self {
             chooser: steering.switches.is_none().then(|| Chooser::new(seed)),
             script: (is_steered || is_tracing).then(|| Script::new(steering)),
@@ -62,12 +62,12 @@ impl Switching {
             pause: None,
             points: most_points,
             most_points,
-            lone_points,
-            most_lone_points: lone_points,
+            lone_points: 0,
+            most_lone_points: 0,
+            counts_lone_points: is_steered,
             jumps: 0,
             streak: 0,
             reading: 0,
-            switches: 0,
         }
     }
 
@@ -129,6 +129,12 @@ impl Model {
         self.runnable.len >= self.runnable.least_for_points
     }
 
+    /// Called when the current thread has been given another number.
+    pub(super) fn renumber_running(&mut self) {
+        let number = self.number();
+        self.switching.iter_mut().for_each(|switching| switching.running.1 = number);
+    }
+
     /// Called once a thread has been given its slot.
     pub(super) fn admit_to_switching(&mut self, id: Id) {
         let Some(switching) = &mut self.switching else { return };
@@ -138,9 +144,12 @@ impl Model {
         if let Some(script) = &mut switching.script {
             script.admit(id);
         }
-        if id == ROOT {
-            self.runnable.least_for_points = switching.least_for_points();
+        if id != ROOT && std::mem::take(&mut switching.counts_lone_points) {
+            (switching.lone_points, switching.most_lone_points) = (POINTS, POINTS);
+        } else if id != ROOT {
+            return;
         }
+        self.runnable.least_for_points = switching.least_for_points();
     }
 
     /// [`Self::pauses_at`] for an atomic or a lock. The model must [want](Self::wants_points) it.
@@ -165,6 +174,9 @@ impl Model {
         if let Some(script) = &mut switching.script {
             script.visit(switching.running.1, point.site);
             script.release_all();
+        }
+        if let Some(chooser) = &mut switching.chooser {
+            chooser.drop_lowest(self.current);
         }
         self.step_aside();
         true
@@ -203,7 +215,7 @@ impl Model {
     pub(super) fn note_step_aside(&mut self) {
         let Some(switching) = &mut self.switching else { return };
         if let Some(chooser) = &mut switching.chooser {
-            chooser.drop_lowest(self.current);
+            chooser.note_step_aside(self.current);
         }
         if let Some(script) = &mut switching.script {
             script.note_step_aside(self.runnable.all());
@@ -234,7 +246,7 @@ impl Model {
     /// Returns the place of the thread that goes next, given the chooser's, and notes a switch.
     #[cold]
     fn follow_script(&mut self, chosen: u32) -> u32 {
-        let Some(Switching { script: Some(script), chooser, running, pause, switches, .. }) =
+        let Some(Switching { script: Some(script), chooser, running, pause, .. }) =
             &mut self.switching
         else {
             return chosen;
@@ -264,16 +276,32 @@ impl Model {
                 (at, place)
             }
         };
-        let to = runnable[place as usize];
-        let switch = Switch { at, to: self.threads[to].number };
-        *switches += 1;
-        // The seed's own switches would crowd everything else out of a report's last events.
-        if chooser.is_none() || self.log.is_tracing() {
-            self.log.record(self.time.now, switch.to, EventKind::Chosen(*switches));
-        }
         let point = pause.map(|(point, ..)| point);
-        self.taken = Some(Taken { switch, count: *switches, from: *running, state, point, to });
+        self.take_switch(at, point, self.threads[runnable[place as usize]].number);
         place
+    }
+
+    /// Counts a choice between processes, if switches are given or are to be noted. Returns its
+    /// [`Switch::at`], and the script if that is to choose.
+    pub fn visit_between_processes(
+        &mut self,
+        point: Option<Point>,
+    ) -> Option<(u64, Option<&Script>)> {
+        let Switching { script, chooser, running, .. } = self.switching.as_mut()?;
+        let site = point.map_or(Point::BLOCKED, |point| point.site) | Point::PROCESSES;
+        let at = script.as_mut()?.visit(running.1, site);
+        Some((at, script.as_ref().filter(|_| chooser.is_none())))
+    }
+
+    /// Notes a departure from the plain order, in favour of the thread or the process `to`.
+    pub fn take_switch(&mut self, at: u64, point: Option<Point>, to: ThreadNumber) {
+        let Some(Switching { script: Some(script), running, .. }) = &self.switching else { return };
+        let (switch, number) = (Switch { at, to }, script.number_of(at));
+        self.taken = Some(Taken { switch, number, from: running.1, point, nearby: script.nearby });
+        // The seed's own switches would crowd everything else out of a report's last events.
+        if number != 0 || self.log.is_tracing() {
+            self.log.record(self.time.now, to, EventKind::Chosen(number));
+        }
     }
 
     #[inline(always)]

@@ -1,12 +1,13 @@
 //! How a process of a tree gives up the baton and gets it back.
 
+use super::choosing::next_process;
 use super::handle::Handle;
 use super::state::Engine;
 use super::{real_time, survey};
 use crate::engine::tree::{Tree, Waited};
 use crate::event::Hold;
 use crate::model::tree::{FIRST, Place, Status, news};
-use crate::model::{NEVER, Passage, Step, Surroundings};
+use crate::model::{NEVER, Passage, Point, Step, Surroundings};
 use crate::sys::kernel;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -25,7 +26,9 @@ pub fn share(engine: &mut Engine) {
     page.clock.store(model, tree.is_first());
     if tree.is_first() {
         page.settings.store(config, account.origin());
+        page.search.steer(&config.steering);
     } else {
+        page.search.tell(model);
         page.journal.add_events(model, &tree.command);
         if let (Some(hold), None) = (model.unrepeatable, page.unrepeatable.get()) {
             page.unrepeatable.set(hold);
@@ -98,6 +101,7 @@ fn receive(engine: &mut Engine) {
     page.clock.load(model, tree.is_first());
     if tree.is_first() {
         page.journal.take_events(model);
+        page.search.hear(model);
     } else {
         account.set_origin(page.settings.origin.load(SeqCst));
     }
@@ -185,18 +189,11 @@ pub fn take(handle: &mut Handle, step: Step) -> bool {
     }
     let table = &self::tree(engine).page.table;
     let first = (table[FIRST].status() == Status::Idle).then_some(FIRST);
-    let Some(next) = choose(engine, false).or(first) else { return step == Step::HandOver };
-    if hand_over(engine, Status::Idle, next) {
+    let Some(next) = next_process(handle, None).or(first) else { return step == Step::HandOver };
+    if hand_over(handle, Status::Idle, next) {
         regain(handle);
     }
     true
-}
-
-fn choose(engine: &mut Engine, may_stay: bool) -> Option<Place> {
-    engine.model.has_chosen |= tree(engine).others().ready + u32::from(may_stay) > 1;
-    let tree = tree(engine);
-    let (others, seed) = (*tree.others(), tree.page.settings.seed.load(SeqCst));
-    tree.page.table.choose(tree.place, &others, seed, may_stay)
 }
 
 /// Called when the rule has found a thread to run, in a bubble with a tree.
@@ -236,16 +233,16 @@ pub fn is_wanted(engine: &mut Engine) -> bool {
     self::tree(engine).others().ready != 0
 }
 
-/// Lets the processes that are ready go first. With `may_stay`, a seed chooses whether to.
+/// Lets the processes that are ready go first. At a `point`, a seed chooses whether to.
 #[cold]
-pub fn give_way(handle: &mut Handle, may_stay: bool) {
+pub fn give_way(handle: &mut Handle, point: Option<Point>) {
     if !is_wanted(handle) {
         return;
     }
     if !tree(handle).has_baton() {
         return ensure(handle);
     }
-    if let Some(next) = choose(handle, may_stay) {
+    if let Some(next) = next_process(handle, point) {
         hand_over(handle, Status::Ready, next);
         await_turn(handle);
         count_step(handle, false);
@@ -262,7 +259,7 @@ pub fn run_apart(engine: &mut Engine) {
     let table = &tree.page.table;
     engine.world.poll_others(&mut engine.model);
     let idle = || table.places().find(|&place| table[place].status() == Status::Idle);
-    if let Some(next) = choose(engine, false).or_else(idle) {
+    if let Some(next) = self::tree(engine).others().next.or_else(idle) {
         hand_over(engine, Status::Running, next);
         (self::tree(engine).is_apart, engine.model.elsewhere.is_running) = (true, true);
     }

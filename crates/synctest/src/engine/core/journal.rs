@@ -3,42 +3,61 @@
 //! A note is written at once, since the run may end in a crash. The file is opened for each, so that
 //! the program's descriptors get the numbers that they have in any other run.
 
-use super::state::Engine;
-use crate::model::{MILLISECOND, SECOND, State, Taken};
+use super::handle::Handle;
+use super::survey::stack_of;
+use crate::model::{MILLISECOND, SECOND, Taken};
 use crate::report::switches::describe;
 use crate::sys::kernel::{self, Output, raw};
-use std::backtrace::Backtrace;
 use std::ffi::CStr;
 use std::io::Write;
 
 /// Reading the debug info takes long, so only this many switches get a line.
-const MOST_LINES: u64 = 10;
+const MOST_LINES: u32 = 10;
 /// How long that may take. It never ends if a paused thread holds a lock that it needs.
 const LINE_LIMIT: u64 = 10 * SECOND;
 
+/// A switch is a line. One that was listed goes on with the places just before it.
 #[cold]
-pub fn note_switch(engine: &mut Engine) {
-    let (Some(taken), Some(journal)) = (engine.model.taken.take(), engine.config.steering.journal)
+pub fn note_switch(handle: &mut Handle) {
+    let (Some(taken), Some(journal)) = (handle.model.taken.take(), handle.config.steering.journal)
     else {
         return;
     };
     if !journal.describes {
-        let mut line = std::io::Cursor::new([0; 32]);
-        let _ = writeln!(line, "{}", taken.switch);
+        let mut line = std::io::Cursor::new([0; 256]);
+        let _ = write!(line, "{}", taken.switch);
+        for at in taken.nearby.iter().filter(|_| taken.number != 0) {
+            let _ = write!(line, " {at:x}");
+        }
+        let _ = writeln!(line);
         return append(journal.path, &line.get_ref()[..line.position() as usize]);
     }
-    let has_stack = taken.from.0 == engine.model.current && taken.state != State::Ended;
-    let write = |with_line| append(journal.path, description(engine, &taken, with_line).as_bytes());
-    engine.carrier.while_waiting(|| {
-        let _ = has_stack && taken.count <= MOST_LINES && in_fork(|| write(true))
-            || in_fork(|| write(false));
+    let carrier = handle.carrier;
+    let mut write =
+        |with_line| append(journal.path, description(handle, &taken, with_line).as_bytes());
+    carrier.while_waiting(|| {
+        let _ = taken.number <= MOST_LINES && in_fork(|| write(true)) || in_fork(|| write(false));
     });
 }
 
-fn description(engine: &Engine, taken: &Taken, with_line: bool) -> String {
-    let stack = if with_line { Backtrace::force_capture().to_string() } else { String::new() };
-    let names = [taken.from.0, taken.to].map(|id| engine.threads.name(id));
-    describe(taken, engine.model.now(), names, &stack) + "\0"
+/// The line is that of the thread that is paused, or else of the one that runs out of turn.
+fn description(handle: &mut Handle, taken: &Taken, with_line: bool) -> String {
+    let numbers = [taken.from, taken.switch.to];
+    let ids = numbers.map(|number| {
+        handle.model.threads.iter().find(|(_, thread)| thread.number == number).map(|(id, _)| id)
+    });
+    let names = [0, 1].map(|index| {
+        let (id, tree) = (ids[index], handle.world.tree.as_ref());
+        let own_command = || tree?.page.journal.name(tree?.number()).filter(|_| handle.is_child());
+        match id {
+            Some(id) => handle.threads.name(id).or_else(own_command),
+            None => tree?.page.journal.name(numbers[index]),
+        }
+    });
+    handle.runner = handle.model.current;
+    let shown = ids[usize::from(taken.point.is_none())].filter(|_| with_line);
+    let stack = shown.and_then(|id| stack_of(handle, id)).map(|stack| stack.to_string());
+    describe(taken, handle.model.now(), names, &stack.unwrap_or_default()) + "\0"
 }
 
 fn append(path: &CStr, bytes: &[u8]) {

@@ -1,6 +1,7 @@
 //! The parts of a bubble together, and the one way to switch between its threads.
 
 pub mod baton;
+mod choosing;
 mod failure;
 mod handle;
 mod journal;

@@ -35,7 +35,7 @@ impl Handle {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(in crate::engine) fn step_aside(&mut self) {
         if matches!(self.world.tree, Some(_)) && self.may_switch() {
-            baton::give_way(self, false);
+            baton::give_way(self, None);
         }
         if self.model.has_runnable() && self.may_switch() {
             self.model.step_aside();

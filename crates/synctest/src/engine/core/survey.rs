@@ -136,7 +136,7 @@ fn describe(handle: &mut Handle, id: Id, has_stack: bool) -> ThreadReport {
 }
 
 /// Only a thread itself can walk its stack, so it is run for just that.
-fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
+pub(super) fn stack_of(handle: &mut Handle, id: Id) -> Option<Backtrace> {
     if handle.config.steering.is_unseen() {
         return None;
     }

@@ -9,8 +9,8 @@ use crate::engine::io::{protect, unprotect};
 use crate::engine::tree::{self, Links, Page, Tree};
 use crate::engine::{orphans, outside};
 use crate::event::{EventKind, ThreadNumber};
-use crate::model::ROOT;
 use crate::model::tree::{FIRST, Place, Status, fate, news};
+use crate::model::{Point, ROOT};
 use crate::report::Cause;
 use crate::sys::actions::Action;
 use crate::sys::{kernel, processes, traps};
@@ -144,7 +144,8 @@ fn enter_tree(page: &'static Page, ticket: Ticket, command: &[u8]) -> Option<Han
         page.note_id(ticket.place, id);
         tree::ring(&page.table[page.table.baton().holder()]);
     }
-    let config = page.settings.for_child(ticket.number);
+    let mut config = page.settings.for_child(ticket.number);
+    config.steering = page.search.steering_for(ticket.number);
     let mut handle = start(&config, Process::Child, page.clock.now(), None);
     handle.is_ambient = true;
     handle.model.become_child(ticket.number, own.host.load(SeqCst) as u16);
@@ -294,6 +295,9 @@ pub fn before_exit(handle: &mut Handle) {
         return engine.world.end_tree(&mut engine.model);
     }
     baton::ensure(handle);
+    if handle.model.is_seeded() && handle.world.live_tree().is_some_and(|tree| !tree.is_exiting) {
+        baton::give_way(handle, Some(Point::CALL));
+    }
     if handle.world.live_tree().is_some_and(|tree| !std::mem::replace(&mut tree.is_exiting, true)) {
         handle.model.record(EventKind::Ended);
         // Another process may wait for a timerfd that this one has set.

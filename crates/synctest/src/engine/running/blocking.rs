@@ -109,6 +109,6 @@ fn let_seed_choose(handle: &mut Handle, point: Point) {
         handle.schedule();
     }
     if matches!(handle.world.tree, Some(_)) {
-        baton::give_way(handle, true);
+        baton::give_way(handle, Some(point));
     }
 }

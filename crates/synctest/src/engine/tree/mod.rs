@@ -4,6 +4,7 @@ mod file_times;
 mod journal;
 mod links;
 mod page;
+mod search;
 mod waiting;
 mod words;
 

@@ -5,6 +5,7 @@
 
 use super::file_times::FileTimes;
 use super::journal::Journal;
+use super::search::Search;
 use crate::config::Config;
 use crate::event::{Hold, ThreadNumber};
 use crate::model::net::MOST_HOSTS;
@@ -193,6 +194,7 @@ pub struct Page {
     /// The keys of the names that Unix sockets of the tree have had, as a hash table with zeros for gaps.
     pub names: [AtomicU64; 1 << 14],
     pub files: FileTimes,
+    pub search: Search,
     pub journal: Journal,
 }
 

@@ -51,7 +51,7 @@ fn hand_to_next(page: &Page, baton: Baton, gone: Place) {
     let visitor = page.visitor.load(SeqCst).checked_sub(1);
     let with = |status| table.places().find(|&place| table[place].status() == status);
     let next = visitor
-        .or_else(|| table.choose(gone, &table.others(gone), page.settings.seed.load(SeqCst), false))
+        .or_else(|| table.others(gone).next)
         .or_else(|| with(Status::Idle))
         .or_else(|| with(Status::Running));
     hand_on(page, baton, next.unwrap_or(FIRST));

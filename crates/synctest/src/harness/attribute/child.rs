@@ -1,12 +1,13 @@
 //! The child's side: running the body in place of the rest of libtest.
 
-use super::{Test, server, signals};
+use super::{Test, signals};
 use crate::config::Config;
 use crate::engine::{self, Process};
 use crate::harness::files::{self, check};
 use crate::harness::in_process::{last_words, totals_of};
 use crate::harness::launch::adopt;
 use crate::harness::protocol::{Body, Stage, Status};
+use crate::harness::search::server;
 use crate::harness::trace::Destination;
 use crate::harness::{addresses, environment, libtest, settings};
 use std::any::Any;
@@ -45,10 +46,19 @@ fn work(test: &Test<'_>, orders: &Body, status: RawFd) -> io::Result<()> {
         Status::at(Stage::Started).send(&status)?;
         return run_body(test, &config).send(&status);
     };
-    let fork = server::serve(adopt(socket)?)?;
+    engine::prepare();
+    #[cfg(sanitizer)]
+    super::leaks::before_forks();
+    let may_rewind = cfg!(all(target_arch = "x86_64", not(sanitizer)));
+    // SAFETY: the only other thread is libtest's, which waits for this one.
+    let fork = unsafe { server::serve(adopt(socket)?, may_rewind) }?;
     Status::at(Stage::Started).send(&status)?;
     let config = Config { trace: false, ..configure(fork.request.trial.seed) };
-    fork.run(test, &config)?.send(&status)
+    #[cfg(target_arch = "x86_64")]
+    if let Some((socket, progress)) = &fork.rewinding {
+        return super::rewinding::run(test, &config, socket, progress)?.send(&status);
+    }
+    run_body(test, &config).send(&status)
 }
 
 /// Undoes what the parent did only to start this process.

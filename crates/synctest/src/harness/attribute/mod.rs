@@ -4,13 +4,11 @@
 //! program, asked for this one test. Both arrive in [`test`], and only the child runs the body.
 
 mod child;
-mod client;
 #[cfg(sanitizer)]
 mod leaks;
 mod parent;
 #[cfg(target_arch = "x86_64")]
 mod rewinding;
-mod server;
 mod signals;
 mod verdict;
 

@@ -1,13 +1,12 @@
 //! The parent's side: one run or a search, and the verdict on it.
 
-use super::client::Client;
 use super::verdict::Verdict;
 use super::{Test, child, signals};
 use crate::config::Config;
 use crate::harness::launch::{self, Capture, Process, Run};
 use crate::harness::protocol::{Body, Work};
 use crate::harness::repeat::{self, Drawn};
-use crate::harness::search::{Conclusion, Job, Judgement, Search, Trial, Trials};
+use crate::harness::search::{Client, Conclusion, Job, Judgement, Search, Trial, Trials};
 use crate::harness::{addresses, ambient, files, libtest, settings};
 use crate::report::Repeat;
 use std::fs;

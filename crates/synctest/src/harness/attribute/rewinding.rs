@@ -1,11 +1,11 @@
 //! Runs one schedule after another in a fork, which is [rewound](crate::sys::rewinding) between them.
 
-use super::server::{Progress, Request, receive, send};
 use super::verdict::Verdict;
 use super::{Test, child};
 use crate::config::Config;
 use crate::engine::rewinding as engine;
 use crate::harness::protocol::{Stage, Status};
+use crate::harness::search::server::{Progress, Request, receive, send};
 use crate::sys::rewinding::{self, Mark};
 use std::fs::File;
 use std::io;
@@ -38,6 +38,10 @@ pub fn run(
     if threads > lenders {
         progress.threads.store(threads + threads / 2, Relaxed);
         progress.is_promising.store(lenders < engine::MOST_LENDERS, Relaxed);
+    }
+    // Only a process that ends tells the search why it was not patched in full.
+    if status.totals.shortfall.is_some() && !progress.has_told_shortfall.swap(true, Relaxed) {
+        return Ok(status);
     }
     // Exit handlers may wait for leftovers, so they would have to run in the bubble.
     let Some(mark) = mark.filter(|_| !has_leftovers && rewinding::is_possible()) else {

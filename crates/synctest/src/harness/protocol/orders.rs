@@ -25,8 +25,9 @@ pub struct Orders {
 pub enum Work {
     /// To run the body of a function that has the attribute.
     Body(Body),
-    /// To run a test as it is, for one seed of a search under `run`.
-    Rerun,
+    /// To run a test as it is, for one seed of a search under `run`. With a socket, the process runs
+    /// the seeds that are asked for there instead, in forks.
+    Rerun(Option<RawFd>),
     /// To run a whole program in an ambient bubble.
     Program(Program),
 }
@@ -105,7 +106,7 @@ wire!(struct Orders { launcher, status, work, wakers });
 wire!(
     enum Work {
         Body(body),
-        Rerun,
+        Rerun(server),
         Program(program),
     }
 );

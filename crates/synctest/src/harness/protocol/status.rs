@@ -95,7 +95,9 @@ impl Totals {
     pub fn of(summary: &Summary) -> Self {
         let held = summary.held.map(|(hold, time)| (time, hold.to_string()));
         let Summary { skipped, has_chosen, has_chosen_main, .. } = *summary;
-        Self { skipped, held, has_chosen, has_chosen_main, shortfall: points::shortfall() }
+        points::note_late_objects();
+        let shortfall = points::shortfall().map(|text| String::from_utf8_lossy(text).into_owned());
+        Self { skipped, held, has_chosen, has_chosen_main, shortfall }
     }
 
     /// Those of both sets of bubbles.

@@ -1,10 +1,10 @@
 //! From a seed that has failed to a report: its replay, its shrinking and the words for both.
 
-use super::shrinking::{Attempt, Shrunk, shrink};
+use super::shrinking::{Attempt, Made, Shrunk, shrink};
 use super::steering::{self, DESCRIBE};
 use super::{Conclusion, Job, Search, Trial, Trials};
 use crate::harness::files::SharedFile;
-use crate::model::Switch;
+use crate::model::{MOST_SWITCHES, Switch};
 use crate::report::count;
 use std::io;
 use std::time::{Duration, Instant};
@@ -16,8 +16,6 @@ const SHRINKING: Duration = Duration::from_secs(10);
 const SLOWEST: u32 = 10;
 /// A longer list is of no use to a reader, and the seed repeats the run as well.
 const MOST_REPORTED: usize = 50;
-/// A longer list would not fit in a variable: execve(2) allows 128 kB.
-const MOST_TRIED: usize = 7000;
 
 const DID_NOT_REPEAT: &str = "but the failure did not repeat when replayed.\n\
     The test depends on something that no seed fixes, such as real time, or a file or port that \
@@ -83,14 +81,15 @@ fn minimise<T: Trials>(
             limit,
         })?;
         let noted =
-            String::from_utf8_lossy(&journal.take()?).lines().filter_map(Switch::parse).collect();
+            String::from_utf8_lossy(&journal.take()?).lines().filter_map(Made::parse).collect();
         io::Result::Ok(if fails(&run) { Attempt::Failed(noted) } else { Attempt::Differed })
     };
     let Attempt::Failed(recorded) = run(None, SHRINKING)? else { return Ok(None) };
+    let recorded: Vec<_> = recorded.into_iter().map(|made| made.switch).collect();
     let limit = (began.elapsed() * SLOWEST).max(Duration::from_secs(1));
     let shrunk = shrink(&recorded, |switches| match SHRINKING.checked_sub(began.elapsed()) {
         None => Ok(Attempt::OutOfTime),
-        Some(_) if switches.len() > MOST_TRIED => Ok(Attempt::Differed),
+        Some(_) if switches.len() > MOST_SWITCHES => Ok(Attempt::Differed),
         Some(left) => run(Some(switches), limit.min(left)),
     })?;
     if shrunk.switches.len() > MOST_REPORTED {

@@ -1,15 +1,36 @@
 //! Takes switches away from a failing schedule, for as long as it fails in the same way.
 
 use crate::model::Switch;
+use std::collections::BTreeSet;
 use std::io;
 
 /// After the main passes, at most this many of the first schedule's switches are each tried alone.
 const MOST_ALONE: usize = 200;
 
+/// A list up to this long is also tried with one switch gone and the others changed.
+const MOST_REWORKED: usize = 12;
+
+/// A switch that a run has made, and the places that it passed just before.
+#[derive(Clone)]
+pub struct Made {
+    pub switch: Switch,
+    pub nearby: Vec<u64>,
+}
+
+impl Made {
+    /// Reads a line of a journal.
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split(' ');
+        let switch = Switch::parse(words.next()?)?;
+        let nearby = words.map(|word| u64::from_str_radix(word, 16).ok()).collect::<Option<_>>()?;
+        Some(Self { switch, nearby })
+    }
+}
+
 /// What a list of switches has led to.
 pub enum Attempt {
     /// The same failure, by these of them.
-    Failed(Vec<Switch>),
+    Failed(Vec<Made>),
     /// Anything else.
     Differed,
     /// It was not run, since the time for shrinking is over.
@@ -25,6 +46,8 @@ pub struct Shrunk {
 
 struct Shrinker<F> {
     best: Shrunk,
+    /// For each of the best switches, once they have been run as a list.
+    nearby: Vec<Vec<u64>>,
     attempt: F,
 }
 
@@ -33,10 +56,10 @@ pub fn shrink(
     failing: &[Switch],
     attempt: impl FnMut(&[Switch]) -> io::Result<Attempt>,
 ) -> io::Result<Shrunk> {
-    let mut shrinker =
-        Shrinker { best: Shrunk { switches: failing.to_vec(), is_finished: true }, attempt };
+    let best = Shrunk { switches: failing.to_vec(), is_finished: true };
+    let mut shrinker = Shrinker { best, nearby: Vec::new(), attempt };
     shrinker.improve(&[])?;
-    while shrinker.remove_runs()? | shrinker.merge_pairs()? {}
+    while shrinker.remove_runs()? | shrinker.merge_pairs()? || shrinker.rework()? {}
     let is_finished = shrinker.best.is_finished;
     // Removals can end at several switches that undo each other, where one that has gone would do.
     for switch in failing.iter().rev().take(MOST_ALONE) {
@@ -48,12 +71,17 @@ pub fn shrink(
 impl<F: FnMut(&[Switch]) -> io::Result<Attempt>> Shrinker<F> {
     /// Keeps `switches` if they are fewer than the best so far, and fail too.
     fn improve(&mut self, switches: &[Switch]) -> io::Result<bool> {
-        if switches.len() >= self.best.switches.len() || !self.best.is_finished {
+        Ok(switches.len() < self.best.switches.len() && self.keep_if_failing(switches)?)
+    }
+
+    fn keep_if_failing(&mut self, switches: &[Switch]) -> io::Result<bool> {
+        if !self.best.is_finished {
             return Ok(false);
         }
         match (self.attempt)(switches)? {
             Attempt::Failed(made) if made.len() <= switches.len() => {
-                self.best.switches = made;
+                (self.best.switches, self.nearby) =
+                    made.into_iter().map(|made| (made.switch, made.nearby)).unzip();
                 return Ok(true);
             }
             Attempt::Failed(_) | Attempt::Differed => {}
@@ -92,6 +120,37 @@ impl<F: FnMut(&[Switch]) -> io::Result<Attempt>> Shrinker<F> {
         }
         Ok(self.best.switches.len() < before)
     }
+
+    /// Removes a switch that only sets the scene for the next ones. Either those then apply to another
+    /// thread that does the same work, or the next comes a little earlier. Returns whether one could go.
+    fn rework(&mut self) -> io::Result<bool> {
+        if !(2..=MOST_REWORKED).contains(&self.best.switches.len()) {
+            return Ok(false);
+        }
+        if self.nearby.is_empty() && !self.keep_if_failing(&self.best.switches.clone())? {
+            return Ok(false);
+        }
+        let best = self.best.switches.clone();
+        for (index, gone) in best.iter().enumerate().take(best.len().saturating_sub(1)) {
+            let (before, after) = (&best[..index], &best[index + 1..]);
+            let later = after.iter().flat_map(|switch| [switch.thread(), switch.to]);
+            let mut others: BTreeSet<_> = later.chain([gone.thread()]).collect();
+            others.remove(&gone.to);
+            let exchanged = others.into_iter().map(|other| {
+                after.iter().map(|switch| switch.exchanging(gone.to, other)).collect::<Vec<_>>()
+            });
+            let earlier = self.nearby[index + 1]
+                .clone()
+                .into_iter()
+                .map(|at| [&[Switch { at, ..after[0] }], &after[1..]].concat());
+            for after in exchanged.chain(earlier) {
+                if self.improve(&[before, &after].concat())? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
 }
 
 #[cfg(test)]
@@ -104,7 +163,9 @@ mod tests {
 
     fn shrunk(count: u64, fails: impl Fn(&[Switch]) -> bool) -> Vec<(u64, u32)> {
         let attempt = |switches: &[Switch]| {
-            Ok(if fails(switches) { Attempt::Failed(switches.to_vec()) } else { Attempt::Differed })
+            let made =
+                switches.iter().map(|&switch| Made { switch, nearby: vec![switch.at + 1000] });
+            Ok(if fails(switches) { Attempt::Failed(made.collect()) } else { Attempt::Differed })
         };
         let shrunk = shrink(&numbered(count), attempt).unwrap();
         assert!(shrunk.is_finished);
@@ -118,6 +179,15 @@ mod tests {
         assert_eq!(shrunk(500, |_| true), []);
         assert_eq!(shrunk(9, |all| all.len() == 9 || all == [Switch { at: 4, to: 4 }]), [(4, 4)]);
         assert_eq!(shrunk(2, |all| has(all, 0) && all.last().unwrap().to == 1), [(0, 1)]);
+    }
+
+    #[test]
+    fn a_switch_that_only_sets_the_scene_goes() {
+        let both = |all: &[Switch]| all == numbered(2);
+        assert_eq!(shrunk(2, |all| both(all) || all == [Switch { at: 1001, to: 1 }]), [(1001, 1)]);
+        let exchanged = numbered(2)[1].exchanging(0, 1);
+        assert_eq!((exchanged.thread(), exchanged.to), (1, 0));
+        assert_eq!(shrunk(2, |all| both(all) || all == [exchanged]), [(exchanged.at, 0)]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The two variables by which a search steers a run beyond its seed.
 
 use crate::harness::settings::stable_hash;
-use crate::model::{Journal, Steering, Switch};
+use crate::model::{Journal, MOST_SWITCHES, Steering, Switch};
 use std::ffi::CString;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use synctest_options::{Options, read_variable};
@@ -23,7 +23,8 @@ pub fn text(switches: &[Switch]) -> String {
 
 fn parse(text: &str) -> Result<Vec<Switch>, String> {
     let words = text.split(',').filter(|_| text != NONE);
-    let switches = words.map(Switch::parse).collect::<Option<_>>();
+    let switches = words.map(Switch::parse).collect::<Option<Vec<_>>>();
+    let switches = switches.filter(|switches| switches.len() <= MOST_SWITCHES);
     switches.ok_or_else(|| "expected the list that a search has printed".to_owned())
 }
 

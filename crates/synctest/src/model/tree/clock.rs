@@ -152,6 +152,7 @@ impl Model {
     pub fn become_child(&mut self, number: ThreadNumber, host: HostNumber) {
         let thread = &mut self.threads[self.current];
         (thread.number, thread.host, thread.born_on) = (number, host, host);
+        self.renumber_running();
     }
 
     /// The tree has ended and this process has not. It goes on at real speed.

@@ -85,7 +85,11 @@ impl Writer<'_> {
             EventKind::Woken(_) if source(event).is_some() => ("wakes", "woken"),
             EventKind::Ended => ("", "ends"),
             EventKind::Preempted => ("", "preempted"),
-            EventKind::Chosen(_) => ("", "chosen by the seed"),
+            EventKind::Chosen(0) => ("", "chosen by the seed"),
+            EventKind::Chosen(number) => {
+                let name = format!("switch {number}");
+                return self.slice(track(event.thread), &name, event.at, event.at, |_| {});
+            }
             EventKind::Panicked => ("", "panics"),
             EventKind::CalendarStep => ("", "steps the calendar"),
             _ => return Ok(()),

@@ -9,11 +9,11 @@ use super::names::{self, Role};
 use super::room::Room;
 use crate::heap::{self, List, Map, scatter};
 use crate::model::Point;
-use crate::report::Plain;
 use crate::sys::arch::{self, Site};
 use crate::sys::atomics;
 use crate::sys::objects::{self, Loaded, Objects};
 use crate::sys::traps::UNDER_VALGRIND;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
@@ -45,7 +45,7 @@ static LOADS: AtomicU64 = AtomicU64::new(0);
 /// Zero, or the address of a sorted `List` of the program's [runtime statics](names::is_runtime_static).
 static RUNTIME_STATICS: AtomicU64 = AtomicU64::new(0);
 /// The first object that was not patched in full, and why.
-static SHORTFALL: OnceLock<(&'static [u8], &'static str)> = OnceLock::new();
+static SHORTFALL: OnceLock<&'static [u8]> = OnceLock::new();
 
 /// Whether every object that is loaded has been through [`install`].
 pub fn is_installed() -> bool {
@@ -54,41 +54,73 @@ pub fn is_installed() -> bool {
 
 /// Patches the objects that are loaded now, other than the system's own.
 pub fn install(serve: Serve, engine_offset: usize, queue_offset: usize) {
-    /// The code that has been dealt with.
+    HOOK.serve.store(serve as usize, SeqCst);
+    HOOK.engine_offset.store(engine_offset, SeqCst);
+    HOOK.queue_offset.store(queue_offset, SeqCst);
+    let loads = objects::loads();
+    objects::find_loader_locks();
+    for_each_new_object(|object, is_own, done| {
+        done.push(object.start());
+        patch(object, is_own, false)
+    });
+    LOADS.store(loads, SeqCst);
+}
+
+/// Calls `visit` with each object that is to be patched and is not among those that are done. It is
+/// told whether synctest is linked into the object, and its error is noted as the [`shortfall`].
+fn for_each_new_object(
+    visit: impl Fn(&Loaded<'_>, bool, &mut List<usize>) -> Result<(), &'static str>,
+) {
     struct Done(List<usize>);
     // SAFETY: the list is on the private heap, which any thread may use.
     unsafe impl Send for Done {}
     static DONE: Mutex<Done> = Mutex::new(Done(List::new()));
 
-    HOOK.serve.store(serve as usize, SeqCst);
-    HOOK.engine_offset.store(engine_offset, SeqCst);
-    HOOK.queue_offset.store(queue_offset, SeqCst);
-    let (system, loads) = (Objects::get(), objects::loads());
-    objects::find_loader_locks();
+    let system = Objects::get();
     objects::for_each_loaded(|object| {
         // The loader's lock is held, so only a forked child can find this one taken.
         let (Ok(mut done), Some(header)) = (DONE.try_lock(), object.code_header()) else { return };
         let code = object.range(header);
         // A library of these is synctest itself, or an allocator.
-        let is_own = code.contains(&(serve as usize));
+        let is_own = code.contains(&HOOK.serve.load(SeqCst));
         let is_runtime = !object.is_program()
             && (is_own || code.contains(&(libc::malloc as *const () as usize)));
-        if !is_runtime && !system.is_system_code(code.start) && !done.0.contains(&code.start) {
-            done.0.push(code.start);
-            if let Err(reason) = patch(object, is_own) {
-                let name: List<u8> = object.name().to_bytes().iter().copied().collect();
-                let _ = SHORTFALL.set((heap::leak(name), reason));
-            }
+        if !is_runtime
+            && !system.is_system_code(code.start)
+            && !done.0.contains(&object.start())
+            && let Err(reason) = visit(object, is_own, &mut done.0)
+        {
+            let words = [name_of(object).to_bytes(), b" ", reason.as_bytes()];
+            note_shortfall(|| {
+                heap::leak(words.into_iter().flatten().copied().collect::<List<_>>())
+            });
         }
     });
-    LOADS.store(loads, SeqCst);
+}
+
+fn name_of<'a>(object: &'a Loaded<'_>) -> &'a CStr {
+    // SAFETY: the kernel gives every program the path that it was started by.
+    let program = || unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as *const _) };
+    if object.is_program() { program() } else { object.name() }
+}
+
+/// Keeps the first reason why code has atomics that are not points.
+pub fn note_shortfall(reason: impl FnOnce() -> &'static [u8]) {
+    SHORTFALL.get_or_init(reason);
+}
+
+/// Called at the end of a bubble, to see whether it has used code that came too late to be patched.
+#[inline]
+pub fn note_late_objects() {
+    if atomics::load(&LOADS) != 0 && !is_installed() {
+        for_each_new_object(|object, is_own, _| patch(object, is_own, true));
+    }
 }
 
 /// Says which code has atomics that are not points, and why.
-pub fn shortfall() -> Option<String> {
-    let (name, reason) = SHORTFALL.get()?;
-    let name = if name.is_empty() { "the program".into() } else { String::from_utf8_lossy(name) };
-    Some(format!("{} {reason}", Plain(&name)))
+#[inline]
+pub fn shortfall() -> Option<&'static [u8]> {
+    SHORTFALL.get().copied()
 }
 
 /// Whether `address` is in a static of std's or synctest's.
@@ -185,7 +217,7 @@ impl Roles {
 }
 
 /// `is_own` says that synctest is linked into the object. The error completes a sentence about it.
-fn patch(object: &Loaded<'_>, is_own: bool) -> Result<(), &'static str> {
+fn patch(object: &Loaded<'_>, is_own: bool, is_late: bool) -> Result<(), &'static str> {
     if cfg!(sanitizer) || *UNDER_VALGRIND {
         return Err("runs under a sanitizer or valgrind");
     }
@@ -210,6 +242,9 @@ fn patch(object: &Loaded<'_>, is_own: bool) -> Result<(), &'static str> {
     });
     if sites.is_empty() {
         return Ok(());
+    }
+    if is_late {
+        return Err("was loaded after the last thread had started");
     }
 
     image.update_copy();

@@ -43,6 +43,10 @@ pub fn write(timeline: &Timeline, title: &str, out: &mut dyn Write) -> io::Resul
     text(out, "title", MARGIN, 26, &title)?;
     text(out, "note", MARGIN, 43, &subtitle(timeline, shown.len() as u64))?;
     write_legend(out)?;
+    if shown.iter().any(|event| matches!(event.kind, EventKind::Chosen(_))) {
+        style::mark(out, style::SWITCH, WIDTH - MARGIN - 48, 27, "")?;
+        text(out, "note", WIDTH - MARGIN - 38, 26, "switch")?;
+    }
     if has_network {
         style::write_network_definitions(out)?;
         write_network_legend(out)?;

@@ -154,10 +154,12 @@ impl Painter<'_> {
             EventKind::Woken(Waker::Deadline) => style::DEADLINE,
             EventKind::Woken(_) => style::OTHER_WAKER,
             EventKind::Panicked => style::PANIC,
-            EventKind::Ended
-            | EventKind::Preempted
-            | EventKind::Chosen(_)
-            | EventKind::CalendarStep => style::TICK,
+            EventKind::Chosen(0) => style::SWITCH,
+            EventKind::Chosen(number) => {
+                text(self.out, "label", x + 6, y - 4, &number.to_string())?;
+                style::SWITCH
+            }
+            EventKind::Ended | EventKind::Preempted | EventKind::CalendarStep => style::TICK,
             _ => return Ok(()),
         };
         style::mark(self.out, shape, x, y, &tooltip)

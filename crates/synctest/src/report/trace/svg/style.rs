@@ -9,6 +9,7 @@ pub const DEADLINE: (&str, &str) = ("deadline", "m0 -5l5 5l-5 5l-5 -5z");
 pub const OTHER_WAKER: (&str, &str) = ("other", "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0");
 pub const PANIC: (&str, &str) = ("panic", "m-5 -5l10 10m0 -10l-10 10");
 pub const TICK: (&str, &str) = ("runs", "m-1 -6h2v12h-2z");
+pub const SWITCH: (&str, &str) = ("deadline", "m-6 -11h12l-6 11z");
 pub const FAULT: (&str, &str) = ("fault", "m-4 -4l8 8m0 -8l-8 8");
 pub const RECOVERY: (&str, &str) = ("other", "m-5 4l5 -9l5 9z");
 

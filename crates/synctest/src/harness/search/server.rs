@@ -1,17 +1,15 @@
-//! A child that stops short of the body, and forks from there for the schedules of a search.
+//! A process that stops short of the test, and forks from there for the schedules of a search. So its
+//! code is loaded and patched only once.
 //!
 //! Each request gets one answer. A fork gives it if all its schedules have passed and it has been
 //! rewound after each, and then takes the next request too. Otherwise the fork ends as a test's process
 //! does, and the server answers with its wait status.
 
-use super::{Test, child};
-use crate::config::Config;
+use super::Trial;
 use crate::engine;
 use crate::harness::files::check;
 use crate::harness::launch;
-use crate::harness::protocol::Status;
 use crate::harness::protocol::wire::Wire;
-use crate::harness::search::Trial;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -49,6 +47,8 @@ pub struct Progress {
     /// The most threads that a schedule has had at once.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only rewinding uses it"))]
     pub threads: AtomicU32,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only rewinding uses it"))]
+    pub has_told_shortfall: AtomicBool,
     /// Whether rewinding has been of use, or may be next time.
     pub is_promising: AtomicBool,
 }
@@ -78,52 +78,35 @@ impl Progress {
 /// What a fork starts with.
 pub struct Fork {
     pub request: Request,
-    /// Only a fork that is to try rewinding has these.
-    #[cfg_attr(
-        not(target_arch = "x86_64"),
-        expect(dead_code, reason = "it needs syscall user dispatch")
-    )]
-    server: Option<(File, &'static Progress)>,
+    /// The socket and the shared memory, if it is to try rewinding.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only rewinding uses it"))]
+    pub rewinding: Option<(File, &'static Progress)>,
 }
 
-impl Fork {
-    /// Returns the status of the schedule with which the process is to end.
-    pub fn run(self, test: &Test<'_>, config: &Config) -> io::Result<Status> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some((socket, progress)) = &self.server {
-            return super::rewinding::run(test, config, socket, progress);
-        }
-        Ok(child::run_body(test, config))
-    }
-}
-
-/// Serves the parent's requests. Only the forks return.
-pub fn serve(socket: File) -> io::Result<Fork> {
+/// Serves the launcher's requests. Only the forks return, each with the variables of its trial.
+///
+/// # Safety
+/// No other thread holds a lock, other than one of malloc's, which glibc's fork takes care of.
+pub unsafe fn serve(socket: File, may_rewind: bool) -> io::Result<Fork> {
     let (server, progress) = (process::id(), Progress::shared()?);
-    engine::prepare();
     engine::patch_atomics();
-    #[cfg(sanitizer)]
-    super::leaks::before_forks();
     let (mut forks_before_try, mut gap) = (0, 0);
     loop {
         let request: Request = receive(&socket)?;
-        let tries = request.count.is_some() && forks_before_try == 0 && !cfg!(sanitizer);
+        let tries = request.count.is_some() && forks_before_try == 0 && may_rewind;
         progress.first.store(request.trial.seed, Relaxed);
         progress.count.store(request.count.unwrap_or(1), Relaxed);
-        // SAFETY: the only other thread is libtest's, which waits for this one and holds no lock
-        // but malloc's, and glibc's fork takes care of those.
+        // SAFETY: the caller's promise.
         let fork = check(unsafe { libc::fork() })?;
         if fork == 0 {
             launch::die_with(server)?;
-            for (name, value) in
-                request.trial.variables().into_iter().filter(|_| request.count.is_none())
-            {
+            for (name, value) in request.trial.variables() {
                 // SAFETY: a fork has one thread.
                 unsafe { std::env::set_var(name, value) };
             }
-            let server = tries.then_some((socket, progress));
-            server.iter().for_each(|(socket, _)| engine::protect(socket.as_raw_fd()));
-            return Ok(Fork { request, server });
+            let rewinding = tries.then_some((socket, progress));
+            rewinding.iter().for_each(|(socket, _)| engine::protect(socket.as_raw_fd()));
+            return Ok(Fork { request, rewinding });
         }
         send(&socket, &progress.take_answer(Some(wait_for(fork)?)))?;
         if tries {

@@ -1,8 +1,8 @@
-//! The parent's side of a [server](super::server).
+//! The launcher's side of a [server](super::server).
 
 use super::server::{Answer, Request, receive, send};
+use super::{Batch, Job, Trial};
 use crate::harness::launch::{Process, Run};
-use crate::harness::search::{Batch, Job, Trial};
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;

@@ -1,4 +1,10 @@
 //! Searches: which seeds run, from what state, and what a failure says.
+
+mod fresh;
+mod notices;
+mod points;
+mod shrunk;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::collections::BTreeSet;
@@ -9,6 +15,26 @@ use std::{env, fs, thread};
 use support::*;
 use synctest::__private::search::Search;
 use synctest::Bubble;
+
+/// Runs each on a thread of its own.
+fn both(first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
+    thread::scope(|scope| {
+        scope.spawn(first);
+        scope.spawn(second);
+    });
+}
+
+fn search(name: &str) -> Seen {
+    see(fixture(name).env("SYNCTEST_SCHEDULES", "1000"))
+}
+
+/// The fixture called `name`, with the variables of the repeat command that `found` ends with.
+fn repeat(name: &str, found: &Seen) -> std::process::Command {
+    let (text, mut command) = (found.text(), fixture(name));
+    let (_, line) = text.rsplit_once("To repeat this run:").expect(&text);
+    command.envs(line.split_whitespace().map_while(|word| word.split_once('=')));
+    command
+}
 
 /// The order in which three threads wake from the same instant.
 fn order() -> Vec<u8> {
