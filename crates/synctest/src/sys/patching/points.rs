@@ -81,10 +81,12 @@ fn for_each_new_object(
         // The loader's lock is held, so only a forked child can find this one taken.
         let (Ok(mut done), Some(header)) = (DONE.try_lock(), object.code_header()) else { return };
         let code = object.range(header);
-        // A library of these is synctest itself, or an allocator.
+        // A library of these is synctest itself, an allocator, or the compiler's own runtime.
+        let file = object.name().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let is_compilers = file.starts_with(b"libgcc_s.so") || file.starts_with(b"libstdc++.so");
         let is_own = code.contains(&HOOK.serve.load(SeqCst));
         let is_runtime = !object.is_program()
-            && (is_own || code.contains(&(libc::malloc as *const () as usize)));
+            && (is_own || is_compilers || code.contains(&(libc::malloc as *const () as usize)));
         if !is_runtime
             && !system.is_system_code(code.start)
             && !done.0.contains(&object.start())
@@ -262,5 +264,9 @@ fn patch(object: &Loaded<'_>, is_own: bool, is_late: bool) -> Result<(), &'stati
     // SAFETY: each instruction that differs leads to a stub, which does its work and comes back.
     (room.seal().and_then(|()| unsafe { image.replace_code() }))
         .ok_or("may not have its code changed")?;
-    if is_complete { Ok(()) } else { Err("has a few that no jump fits") }
+    if is_complete {
+        Ok(())
+    } else {
+        Err("has some that are too short to patch where it is loaded")
+    }
 }

@@ -236,7 +236,8 @@ impl<'a> Stub<'a> {
                 self.put(&[0x48, 0x8D, 0xBF, 136, 0, 0, 0]); // It counts from rsp, which has moved.
             }
         }
-        self.put(&[PUSH]).put(&LOAD_ADDRESS).put_distance(site.address)?;
+        // A backtrace names the line of the byte before the address that it is given.
+        self.put(&[PUSH]).put(&LOAD_ADDRESS).put_distance(site.address + 1)?;
         self.put(&[PUSH, 0xBF]).put(&number.to_le_bytes()); // mov edi, number
         self.put(&[0xFF, 0x15]).put_distance(trampoline)?; // call [trampoline]
         Some(())
