@@ -29,6 +29,9 @@ pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Option<
             }
             SYS_sysinfo => describe(handle, call, Out::decode(a)),
             SYS_times => ticks(handle, call),
+            // The rights to a protection key are in a register, which a bubble's threads would share.
+            // This is the answer of a CPU that has no keys: pkeys(7).
+            libc::SYS_pkey_alloc => Err(Failed(libc::ENOSPC)),
             _ => return None,
         }
     })

@@ -164,5 +164,6 @@ system_calls! {
     clock_adjtime(a, b) => SYS_clock_adjtime(a, b);
     sysinfo(a) => SYS_sysinfo(a);
     times(a) => SYS_times(a);
+    pkey_alloc(a, b) => SYS_pkey_alloc(a, b);
     getrusage(a, b) => SYS_getrusage(a, b);
 }
