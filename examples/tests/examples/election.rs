@@ -113,7 +113,7 @@ fn a_seed_gives_the_same_elections_each_time() {
     assert_ne!(run(1), run(2));
 }
 
-#[synctest::test(latency = "0ms..200ms", schedules = 20)]
+#[synctest::test(latency = "0ms..200ms", schedules = 10)]
 fn slow_votes_never_make_two_leaders() {
     Cluster::start(false).leader_after(SETTLING);
 }

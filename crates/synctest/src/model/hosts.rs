@@ -1,6 +1,6 @@
 //! Which host each thread is on, and the calendar of each host.
 
-use super::scheduler::{Id, Model};
+use super::scheduler::{Id, Model, State};
 use super::time::Stamp;
 use crate::event::{EventKind, HostNumber};
 
@@ -24,6 +24,13 @@ impl Model {
         let old = std::mem::replace(&mut self.threads[self.current].host, host);
         self.show_calendar(self.current);
         old
+    }
+
+    /// Whether the thread may have been switched out in the middle of its work, rather than at a wait.
+    pub fn may_be_interrupted(&self, id: Id) -> bool {
+        let thread = &self.threads[id];
+        thread.state == State::Runnable
+            && (self.is_seeded() || thread.preempted_after == self.jumps)
     }
 
     /// Called before a thread runs, so that it reads the calendar of its host.

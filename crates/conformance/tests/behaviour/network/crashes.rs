@@ -33,6 +33,22 @@ fn the_threads_of_a_crashed_host_are_no_leftovers_whatever_they_were_doing() {
     }
 }
 
+#[synctest::test(schedules = 100)]
+fn a_crash_stops_no_thread_while_it_has_a_lock_for_a_moment() {
+    let (host, log) = (Host::new("a"), Arc::new(Mutex::new(AtomicU64::new(0))));
+    for log in [log.clone(), log.clone()] {
+        host.spawn(move || {
+            loop {
+                sleep(secs(1));
+                log.lock().unwrap().fetch_add(1, SeqCst);
+            }
+        });
+    }
+    sleep(secs(2));
+    host.crash();
+    assert!((2..=4).contains(&log.lock().unwrap().load(SeqCst)));
+}
+
 #[synctest::test]
 fn a_thread_that_only_visits_a_host_survives_its_crash() {
     let host = Host::new("a");

@@ -7,6 +7,7 @@ mod links;
 mod misuse;
 mod processes;
 mod replay;
+mod runtimes;
 
 use crate::prelude::*;
 use std::net::{TcpListener, TcpStream};

@@ -114,7 +114,8 @@ impl Host {
     ///
     /// Its threads stop for good and run no destructors, its processes are killed, its file locks are
     /// released, and its sockets fall silent. A join of one of its threads never returns, and a lock in
-    /// memory that one holds stays held.
+    /// memory that one holds while it waits stays held. A thread that has been switched out in the middle
+    /// of its work first runs on to its next wait.
     ///
     /// The next [`spawn`](Self::spawn) or [`enter`](Self::enter) is a restart, which resets the
     /// connections that the host had.

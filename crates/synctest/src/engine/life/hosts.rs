@@ -4,11 +4,11 @@ use super::descendants;
 use super::gate::with_engine;
 use crate::engine::core::{Errand, Handle, baton};
 use crate::engine::net::Relay;
-use crate::event::{EventKind, HostNumber, LinkChange, Misuse, Waker};
+use crate::event::{EventKind, HostNumber, LinkChange, Misuse, Wait, Waker};
 use crate::heap::List;
 use crate::model::net::{MOST_HOSTS, Network};
 use crate::model::tree::Place;
-use crate::model::{Id, State};
+use crate::model::{Block, Deadline, Id, Key, State};
 use crate::sys::processes;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -107,6 +107,7 @@ pub fn crash(bubble: u64, host: HostNumber) -> Result<(), Misuse> {
         if own.host == host || own.born_on == host {
             return Err(Misuse::OwnHost);
         }
+        await_rest(handle, host);
         baton::ensure(handle);
         on_relay(handle, |relay| relay.crash(host))?;
         let threads = handle.model.threads.iter();
@@ -119,6 +120,18 @@ pub fn crash(bubble: u64, host: HostNumber) -> Result<(), Misuse> {
         kill_processes(handle, host);
         Ok(())
     })
+}
+
+/// Hosts share a process, and so its locks, such as those of the allocator and of standard output. A
+/// thread that was stopped while it held one would stop the other hosts too, as no real crash does.
+fn await_rest(handle: &mut Handle, host: HostNumber) {
+    const IDLE: Block = Block::new(Wait::Idle, Key::IDLE, Deadline::NONE);
+    let (model, threads) = (&handle.model, &handle.threads);
+    if model.threads.iter().any(|(id, thread)| {
+        thread.born_on == host && threads.has_started(id) && model.may_be_interrupted(id)
+    }) {
+        handle.block(&IDLE);
+    }
 }
 
 fn kill_processes(handle: &mut Handle, host: HostNumber) {

@@ -3,6 +3,7 @@
 
 use super::Relay;
 use crate::heap::{self, List};
+use crate::model::net::Phase;
 use crate::sys::next::next;
 use crate::sys::{kernel, processes, tasks};
 
@@ -17,6 +18,12 @@ impl Relay {
             return false;
         }
         self.make_all_public(true);
+        // The threads of a crashed host will never close theirs.
+        for id in 0..self.wires.len() {
+            if self.wires[id].slot.is_some() && self.network.end(id).phase == Phase::Crashed {
+                self.release(id, false);
+            }
+        }
         self.advance(self.network.now());
         self.pump();
         self.has_connections()
