@@ -24,6 +24,7 @@ cases!(
     queued_bytes,
     registered_before_connecting,
     edges,
+    blocking_again,
     through_stdio,
     fast_open,
     a_deferred_accept,
@@ -349,6 +350,13 @@ unsafe fn edges() {
     woken!(next_event(epoll, -1), put(far, 1));
     call!(get(near, 9), next_event(epoll, 0));
     woken!(next_event(epoll, -1), close(far));
+}
+
+unsafe fn blocking_again() {
+    let (near, far) = tcp_pair();
+    woken!(get(near, 1), put(far, 1));
+    call!(ioctl(dup(near), FIONBIO, &1), get(near, 1), fcntl(near, F_SETFL, 0));
+    woken!(get(near, 1), put(far, 1));
 }
 
 unsafe fn through_stdio() {

@@ -263,6 +263,10 @@ unsafe fn making(handle: &mut Handle, number: i64, args: &Args) -> Option<Reply>
             SYS_fcntl if matches!(b as i32, F_DUPFD | F_DUPFD_CLOEXEC) => {
                 duplicate(handle, fd, None, call)
             }
+            SYS_fcntl if b as i32 == F_SETFL => sockets::set_flags(handle, fd, call),
+            SYS_ioctl if [FIONBIO as u32, FIOASYNC as u32].contains(&(b as u32)) => {
+                sockets::set_flags(handle, fd, call)
+            }
             SYS_ioctl if b as u32 == FIONREAD as u32 => {
                 sockets::count_queued(handle, fd, false, Out::decode(c))
                     .unwrap_or_else(|| descriptors::count_unread(handle, fd))

@@ -29,8 +29,13 @@ impl Descriptors {
 
     /// The options that a real TCP socket takes with it.
     pub fn options_of(&mut self, id: EndpointId) -> Options {
-        let (fd, socket) = (self.endpoints[id].fd, self.socket(id));
-        Options { timeouts: socket.timeouts, ..net::options_of(fd, socket.has_options) }
+        let (fd, socket) = (self.endpoints[id].fd, *self.socket(id));
+        let defaults = &mut self.sockets.default_options[usize::from(socket.is_v6)];
+        let options = match socket.has_options || socket.has_dialled {
+            true => net::options_of(fd, socket.has_options),
+            false => *defaults.get_or_insert_with(|| net::options_of(fd, false)),
+        };
+        Options { timeouts: socket.timeouts, ..options }
     }
 
     /// Puts `socket` behind each descriptor of the endpoint, and in each of its epoll instances.
@@ -150,6 +155,7 @@ impl Part<'_, Descriptors> {
         let socket = Owned::internet(all.socket(id).is_v6, libc::SOCK_STREAM);
         if socket.0 >= 0 {
             options.iter().for_each(|options| net::restore_options(socket.0, options));
+            all.socket(id).has_options = true;
             all.swap(id, &socket);
             all.run_network(self.model);
         }

@@ -84,6 +84,8 @@ pub struct Descriptors {
     pub(super) outside: List<EndpointId>,
     /// Each descriptor of an epoll instance, with its count of changes from outside.
     pub(super) epolls: List<(i32, u32)>,
+    /// The sum of such counts for the whole process, when they were last compared.
+    pub(super) epoll_changes: u32,
     /// Whether a child may have changed one of those, or a timerfd, since they were last read.
     pub(super) has_shared_state: bool,
     /// The message queues that the bubble has made.

@@ -2,7 +2,7 @@
 
 use super::descriptors::{Descriptors, EndpointId};
 use super::kind::Kind;
-use super::numbers::epoll_changes;
+use super::numbers::{all_epoll_changes, epoll_changes};
 use crate::heap::List;
 use crate::sys::{io, kernel};
 use libc::{EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLLET, EPOLLIN, EPOLLRDHUP, epoll_event};
@@ -52,8 +52,15 @@ impl Descriptors {
     /// An instance that a thread outside the bubble has changed may have any member, so it is outside.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn notice_epoll_changes(&mut self) {
-        let mut index = 0;
-        while index < self.epolls.len() {
+        if !self.epolls.is_empty() && self.epoll_changes != all_epoll_changes() {
+            self.find_changed_epolls();
+        }
+    }
+
+    #[cold]
+    fn find_changed_epolls(&mut self) {
+        self.epoll_changes = all_epoll_changes();
+        for index in 0..self.epolls.len() {
             let (fd, count) = self.epolls[index];
             if count != epoll_changes(fd)
                 && let Some(id) = self.known(fd)
@@ -61,7 +68,6 @@ impl Descriptors {
                 self.set_outside(id, true);
                 self.expect_unseen_writes();
             }
-            index += 1;
         }
     }
 

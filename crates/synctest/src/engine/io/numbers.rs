@@ -1,6 +1,7 @@
 //! What every bubble of the process must know about descriptor numbers.
 
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU32};
 
 /// How often each descriptor number has been closed, by any thread of the process.
 static CLOSES: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];
@@ -42,7 +43,16 @@ pub fn epoll_changes(fd: i32) -> u32 {
     EPOLL_CHANGES[fd as usize % EPOLL_CHANGES.len()].load(Relaxed)
 }
 
+/// The sum of those counts, which changes after any of them has.
+static ALL_EPOLL_CHANGES: AtomicU32 = AtomicU32::new(0);
+
+#[inline(always)]
+pub fn all_epoll_changes() -> u32 {
+    ALL_EPOLL_CHANGES.load(Acquire)
+}
+
 /// Tells every bubble that it no longer knows the members of this epoll instance.
 pub fn note_epoll_change(fd: i32) {
     EPOLL_CHANGES[fd as usize % EPOLL_CHANGES.len()].fetch_add(1, Relaxed);
+    ALL_EPOLL_CHANGES.fetch_add(1, Release);
 }

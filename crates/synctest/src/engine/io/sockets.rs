@@ -5,6 +5,7 @@ use super::files::Inode;
 use super::kind::{Kind, Protocol, Socket};
 use crate::engine::tree::Page;
 use crate::heap::{Map, key};
+use crate::model::net::Options;
 use crate::sys::kernel;
 use crate::sys::net::{self, Address};
 use libc::{SO_RCVLOWAT, SO_RCVTIMEO, SO_SNDTIMEO, SOL_SOCKET};
@@ -17,6 +18,8 @@ pub(super) struct Sockets {
     bound: Map<u32>,
     /// The real TCP connections, by their own address and their peer's.
     pub twins: Map<EndpointId>,
+    /// The options of a new TCP socket, for IPv4 and for IPv6.
+    pub default_options: [Option<Options>; 2],
 }
 
 fn name_key(address: &Address) -> Option<u64> {

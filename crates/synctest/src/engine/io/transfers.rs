@@ -1,7 +1,7 @@
 //! What a call that moves data needs to know, and what it leaves to be done.
 
 use super::descriptors::{Descriptors, EndpointId};
-use super::kind::{Direction, Kind, Protocol, Route};
+use super::kind::{Direction, Kind, Protocol, Route, Socket};
 use crate::engine::Part;
 use crate::sys::kernel;
 
@@ -33,8 +33,24 @@ impl Descriptors {
         matches!(self.endpoints[id].kind, Kind::Socket(socket) if socket.protocol == Protocol::Tcp)
     }
 
-    pub fn is_blocking(&self, id: EndpointId) -> bool {
-        kernel::status_flags(self.endpoints[id].fd) & libc::O_NONBLOCK == 0
+    pub fn is_blocking(&mut self, id: EndpointId) -> bool {
+        let (fd, is_private) = (self.endpoints[id].fd, matches!(self.private_end(id), Some(_)));
+        let ask = || kernel::status_flags(fd) & libc::O_NONBLOCK == 0;
+        match &mut self.endpoints[id].kind {
+            Kind::Socket(Socket { connection: Some(connection), .. }) if is_private => {
+                *connection.blocks.get_or_insert_with(ask)
+            }
+            _ => ask(),
+        }
+    }
+
+    /// The program has changed the status flags of one of the bubble's own connections.
+    pub fn note_flags(&mut self, id: EndpointId) {
+        self.socket(id).connection.iter_mut().for_each(|connection| connection.blocks = None);
+        // The kernel raises `SIGIO` only for data that passes through it.
+        if kernel::status_flags(self.endpoints[id].fd) & libc::O_ASYNC != 0 {
+            self.make_public(id);
+        }
     }
 
     /// The endpoint's descriptor, if its other end is outside.

@@ -11,7 +11,7 @@ pub mod udp;
 use super::args::{Array, Name, Room};
 use super::waiting::{WOULD_BLOCK, Waiting, after_io, until_ready, using};
 use crate::calls::Stop::{Failed, Forward};
-use crate::calls::args::Out;
+use crate::calls::args::{Call, Out};
 use crate::calls::reply::from_kernel;
 use crate::calls::waiting::interrupted;
 use crate::calls::{Reply, Stop};
@@ -245,6 +245,14 @@ pub fn get_option(
     call: impl Fn(i32) -> Reply,
 ) -> Reply {
     on_socket(handle, fd, |handle, id, _| options::get(handle, id, option, room, call))
+}
+
+/// `fcntl(F_SETFL)`, `ioctl(FIONBIO)` and `ioctl(FIOASYNC)`.
+pub fn set_flags(handle: &mut Handle, fd: i32, call: Call) -> Reply {
+    let mut descriptors = handle.descriptors();
+    let id = descriptors.known(fd).filter(|&id| descriptors.connection(id).is_some());
+    let id = id.ok_or(Forward)?;
+    call.make().inspect(|_| descriptors.note_flags(id))
 }
 
 /// `ioctl(FIONREAD)`, or with `is_unsent`, `ioctl(SIOCOUTQ)`. `None` leaves it to the kernel.
