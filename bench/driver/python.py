@@ -50,7 +50,7 @@ def _pytest(*arguments: str, marked: bool = True) -> Builder:
         (VENV / "test_empty.py").write_text(TESTS)
         plugins = "synctest._plugin,pytest_asyncio.plugin"
         settings = (("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1"), ("PYTEST_PLUGINS", plugins))
-        command = (PYTHON, "-m", "pytest", "--quiet", "-p", "no:cacheprovider", *arguments)
+        command = (str(PYTHON), "-m", "pytest", "--quiet", "-p", "no:cacheprovider", *arguments)
         return Program(command, (*settings, ("MARKED", "yes" if marked else "no")), VENV)
 
     return build

@@ -13,7 +13,7 @@ def write(pytester, monkeypatch):
     """Writes test_it.py. Its first line has the imports, so the source starts at line 2."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "synctest._plugin")
-    for variable in ("RUST_BACKTRACE", "PYTHONHASHSEED"):
+    for variable in ("RUST_BACKTRACE", "PYTHONHASHSEED", "PYTEST_XDIST_WORKER"):
         monkeypatch.delenv(variable, raising=False)
 
     def write(source):
