@@ -3,7 +3,7 @@
 use crate::prelude::*;
 use std::fs::File;
 use std::net::TcpStream;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Stdio;
 
@@ -196,6 +196,42 @@ fn passes_a_pipe() {
     let fired = raised_after(HOUR);
     input.read_exact(&mut [0]).unwrap();
     assert!(!fired.load(SeqCst));
+}
+
+/// The server is sent an end of a connection and then a listener, and answers on each.
+#[test]
+fn sockets_of_the_bubble_that_are_sent_to_the_outside() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("socket");
+    let server = UnixListener::bind(&path).unwrap();
+    against("outside_descriptors::passes_sockets", path.display(), move || {
+        let channel = server.accept().unwrap().0;
+        let next = || with_descriptor(libc::SYS_recvmsg, &channel, -1);
+        let answer = |mut stream: TcpStream| {
+            sleep(DELAY);
+            stream.write_all(b"!").unwrap();
+        };
+        // SAFETY: each descriptor is new, and has no other owner.
+        unsafe {
+            answer(TcpStream::from_raw_fd(next()));
+            answer(std::net::TcpListener::from_raw_fd(next()).accept().unwrap().0);
+        }
+    });
+}
+
+#[synctest::test(children = "outside")]
+#[ignore = "fixture"]
+fn passes_sockets() {
+    let (channel, (near, far), listener) =
+        (UnixStream::connect(peer()).unwrap(), connection(), listener());
+    let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let fired = raised_after(HOUR);
+    for (mut own, passed) in [(near, OwnedFd::from(far)), (client, listener.into())] {
+        with_descriptor(libc::SYS_sendmsg, &channel, passed.as_raw_fd());
+        drop(passed);
+        own.read_exact(&mut [0]).unwrap();
+        assert!(!fired.load(SeqCst));
+    }
 }
 
 fn open_queue(name: &str, flags: i32) -> i32 {

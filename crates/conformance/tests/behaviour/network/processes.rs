@@ -171,3 +171,26 @@ fn a_connect_races_a_listen_in_another_process() {
     (client(), server());
     assert_about(HOUR, ms(1));
 }
+
+/// Whichever of the two comes first, the datagram that gets through is the bubble's own.
+#[synctest::test(schedules = 30)]
+fn a_datagram_races_a_bind_in_another_process() {
+    let [low, high, ..] = std::process::id().to_le_bytes();
+    let address = (std::net::Ipv4Addr::new(127, 3, high, low), 4053);
+    let server = forked(|| {
+        let socket = UdpSocket::bind(address).unwrap();
+        let (_, from) = socket.recv_from(&mut [0]).unwrap();
+        sleep(HOUR);
+        socket.send_to(b"!", from).unwrap();
+    });
+    let client = forked(|| {
+        let socket = UdpSocket::bind(ANY_PORT).unwrap();
+        for _ in 0..2 {
+            socket.send_to(b"?", address).unwrap();
+            sleep(ms(1));
+        }
+        socket.recv(&mut [0]).unwrap();
+    });
+    (client(), server());
+    assert_about(HOUR, ms(1));
+}

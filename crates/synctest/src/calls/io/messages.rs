@@ -201,6 +201,9 @@ fn send(
         message.each_passed(|passed| {
             if let Some(passed) = handle.endpoint(passed) {
                 handle.descriptors().note_passed(id, passed);
+                if handle.descriptors().outside_descriptor(id).is_some() {
+                    sockets::give_away(handle, passed);
+                }
             }
         });
     }

@@ -69,7 +69,8 @@ impl Part<'_, Descriptors> {
             (socket.has_dialled, socket.has_own_peer) = (false, false);
         } else if is_in_progress || socket.protocol != Protocol::Tcp || !socket.has_dialled {
             all.note_connection(id, address);
-            if all.endpoints[id].is_outside {
+            let is_refused = all.is_tcp(id) && net::is_refused(all.endpoints[id].fd);
+            if all.endpoints[id].is_outside && !is_refused {
                 all.note_request(id, self.model.skipped);
                 all.endpoints[id].has_only_dialled = true;
             }

@@ -18,6 +18,8 @@ pub(super) struct Bound {
     real: Addr,
     /// Whether it may be closed with no word to the relay.
     is_shared: bool,
+    /// Whether it has been sent to something outside.
+    pub is_given_away: bool,
     /// The stand-in that a UDP socket is really connected to.
     pub stand_in: Option<u32>,
     /// Whether the next empty datagram from there stands for a refusal.
@@ -112,8 +114,14 @@ impl Relay {
             all.all.push(None);
         }
         let inode = bind.inode;
-        all.all[id] =
-            Some(Bound { inode, real, is_shared: false, stand_in: None, is_refused: false });
+        all.all[id] = Some(Bound {
+            inode,
+            real,
+            is_shared: false,
+            is_given_away: false,
+            stand_in: None,
+            is_refused: false,
+        });
         all.by_inode.insert(inode, id);
         if bind.host != HOME && bind.transport == Transport::Udp {
             all.by_real_port.insert(port_key(real), id);

@@ -50,7 +50,7 @@ impl Relay {
         }
         self.wires[id] = Wire::to(slot, Far::Backlog(key));
         self.bridges.insert(key, id);
-        if state == 0 {
+        if state == 0 || self.bindings.get(listener).is_given_away {
             self.leave_to_outside(id);
         }
         self.update(id);
@@ -81,16 +81,35 @@ impl Relay {
         self.bridges.remove(key);
         self.wires[id].far = Far::Outside;
         self.wires[id].has_input = true;
-        self.taken.push(id);
         self.network.consume(id, std::mem::take(&mut self.wires[id].copied));
         self.network.accept(id);
+        self.note_taken(id);
+    }
+
+    /// Something outside has this end, so the other one holds the clock.
+    pub(super) fn note_taken(&mut self, id: EndId) {
+        if self.wires[id].slot.is_none() || self.taken.contains(&id) {
+            return;
+        }
+        self.taken.push(id);
         self.make_public(id ^ 1);
         if let Some(endpoint) = self.endpoint(id ^ 1) {
             self.gone_outside.push(endpoint);
         }
     }
 
-    /// An outside server whose client is in another process, which cannot know of it.
+    /// Something outside has this socket, and may accept any of its connections.
+    pub(super) fn give_binding_away(&mut self, binding: BindingId) {
+        self.bindings.get(binding).is_given_away = true;
+        for id in 0..self.wires.len() {
+            if self.network.end(id).listener == Some(binding) {
+                self.leave_to_outside(id);
+                self.update(id);
+            }
+        }
+    }
+
+    /// An end that something outside has, if the other end is in another process, which cannot know.
     pub fn hold(&self) -> Option<Hold> {
         let may_answer =
             |&&id: &&EndId| self.wires[id ^ 1].local.is_none() && !self.network.end(id).is_finished;

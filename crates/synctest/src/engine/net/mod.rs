@@ -53,7 +53,7 @@ pub struct Relay {
     wires: List<wires::Wire>,
     /// The ends that wait to be accepted, by the addresses of their bridges.
     bridges: Map<EndId>,
-    /// The ends whose bridges something outside has accepted.
+    /// The ends that something outside has accepted or been sent.
     taken: List<EndId>,
     bindings: bindings::Bindings,
     stand_ins: stand_ins::StandIns,

@@ -51,6 +51,11 @@ pub enum Request {
     Abort {
         token: Token,
     },
+    /// The socket has been sent to something outside, which may now use it.
+    GiveAway {
+        token: Option<Token>,
+        inode: u64,
+    },
     /// With `connects`, `to` is the socket's peer from now on.
     Route {
         inode: u64,
@@ -273,6 +278,13 @@ impl Relay {
             }
             Request::Abort { token } => {
                 self.release(self.live(token)?, true);
+                Answer::Done
+            }
+            Request::GiveAway { token, inode } => {
+                match token {
+                    Some(token) => self.note_taken(self.live(token)?),
+                    None => self.give_binding_away(self.bindings.find(inode)?),
+                }
                 Answer::Done
             }
             Request::Route { inode, to, connects } => {

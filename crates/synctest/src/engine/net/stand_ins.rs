@@ -118,7 +118,9 @@ impl Relay {
             return Answer::Outside;
         };
         if [host, to_host] == [HOME; 2] && !self.network.has_default_latency() {
-            return Answer::Direct;
+            let receiver = self.network.receiver(HOME, Transport::Udp, to, None);
+            let is_given_away = receiver.is_some_and(|id| self.bindings.get(id).is_given_away);
+            return if is_given_away { Answer::Outside } else { Answer::Direct };
         }
         if !self.network.can_reach(host, bound, to) {
             return Answer::Failed(libc::EINVAL);

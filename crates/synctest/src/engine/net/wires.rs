@@ -391,8 +391,9 @@ impl Relay {
                 self.bridges.remove(key);
                 net::reset_on_close(self.kept.fd(slot));
             }
-            Far::Outside => self.taken.retain(|&other| other != id),
+            Far::Outside => {}
         }
+        self.taken.retain(|&other| other != id);
         self.kept.close(slot);
         self.has_acted = true;
     }

@@ -54,7 +54,7 @@ pub struct End {
     /// Whether a program has it, or may yet accept it.
     pub is_held: bool,
     /// The listener in whose backlog it is, or for which it waits.
-    pub(super) listener: Option<BindingId>,
+    pub listener: Option<BindingId>,
     pub(super) has_notice: bool,
     /// The place of the link that it sends on.
     pub(super) link: u32,

@@ -134,6 +134,13 @@ pub fn tcp_state(fd: i32) -> u8 {
     option::<1>(fd, libc::IPPROTO_TCP, libc::TCP_INFO)[0].to_ne_bytes()[0]
 }
 
+/// Whether a connect has failed with no answer from any program. An answer would have counted the
+/// request in `tcpi_bytes_acked`.
+pub fn is_refused(fd: i32) -> bool {
+    let info = option::<32>(fd, libc::IPPROTO_TCP, libc::TCP_INFO);
+    info[0].to_ne_bytes()[0] == state::CLOSE && info[30..] == [0; 2]
+}
+
 /// A listener's backlog, as the kernel has limited it. It is in `tcpi_sacked`.
 pub fn backlog(fd: i32) -> u32 {
     option::<8>(fd, libc::IPPROTO_TCP, libc::TCP_INFO)[7] as u32

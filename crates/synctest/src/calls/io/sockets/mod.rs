@@ -78,6 +78,17 @@ fn status(handle: &mut Handle, token: Token, taking: Taking) -> Status {
     }
 }
 
+/// The endpoint has been sent to something outside.
+pub fn give_away(handle: &mut Handle, id: EndpointId) {
+    if handle.descriptors().socket_of(id).is_some() {
+        let _ = using_socket(handle, id, |handle| {
+            let Socket { connection, inode, .. } = *handle.descriptors().socket(id);
+            let token = connection.map(|connection| connection.token);
+            tell(handle, &Request::GiveAway { token, inode }, -1)
+        });
+    }
+}
+
 /// What a new socket is, on the caller's host. Takes the arguments of socket(2).
 pub fn kind(handle: &Handle, family: i32, kind: i32, protocol: i32) -> Kind {
     let mut socket = Socket::new(family, kind, protocol);

@@ -23,7 +23,17 @@ fn route(
         register(handle, id, None)?;
     }
     let request = Request::Route { inode: handle.descriptors().socket(id).inode, to, connects };
-    match ask(handle, &request, -1).0 {
+    let mut answer = ask(handle, &request, -1).0;
+    if matches!(answer, Answer::Outside) && handle.descriptors().remote_relay().is_some() {
+        // Another process of the bubble may have taken the port while that answer was on its way.
+        let to = to.or_else(|| Address::peer(handle.descriptors().real(id))?.internet());
+        if to
+            .is_some_and(|to| to.is_loopback() && !net::can_bind_udp(&Address::of(to, !to.is_v4())))
+        {
+            answer = ask(handle, &request, -1).0;
+        }
+    }
+    match answer {
         Answer::Failed(errno) => Err(Failed(errno)),
         answer => Ok(answer),
     }
