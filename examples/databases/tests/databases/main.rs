@@ -1,5 +1,6 @@
 //! Each test starts its own server, which is then on the test's clock.
 
+mod replication;
 mod servers;
 
 use servers::Server;

@@ -1,4 +1,4 @@
-//! Starts Debian's PostgreSQL and Redis, each on a socket in a folder of its own.
+//! Starts Debian's PostgreSQL and Redis, each with a folder of its own.
 
 use r2d2_postgres::postgres::{Config, NoTls};
 use std::os::unix::fs::{MetadataExt, chown};
@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+use synctest::net::Host;
 use tempfile::TempDir;
 
 const NOBODY: u32 = 65_534;
@@ -44,6 +45,17 @@ impl Server {
         let process = server.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap();
         let client =
             redis::Client::open(format!("unix://{}/socket", folder.path().display())).unwrap();
+        (Self { process, _folder: folder }, retry(|| client.get_connection()))
+    }
+
+    /// A host has ports of its own, so this server can take the usual one.
+    pub fn redis_on(host: Host, flags: &[&str]) -> (Self, redis::Connection) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut server = Command::new("redis-server");
+        server.args(["--protected-mode", "no", "--save", ""]).args(flags);
+        let process =
+            host.enter(|| server.current_dir(&folder).stdout(Stdio::null()).spawn()).unwrap();
+        let client = redis::Client::open(format!("redis://{}", host.name())).unwrap();
         (Self { process, _folder: folder }, retry(|| client.get_connection()))
     }
 }
