@@ -43,7 +43,7 @@ enum Action {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
         #[command(flatten)]
-        flags: Flags,
+        flags: Box<Flags>,
     },
     /// Run a Python program that calls pytest.main(), on the real clock except in marked tests
     #[command(override_usage = "synctest host [--check] -- <COMMAND>...")]

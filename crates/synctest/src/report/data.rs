@@ -16,7 +16,7 @@ pub struct Failure {
     pub(crate) threads: Vec<ThreadReport>,
     pub(crate) awaits: Box<Awaits>,
     /// The entries of a Python program's waiting tasks, each line with a newline before it.
-    pub(crate) python_tasks: String,
+    pub(crate) python_tasks: Box<str>,
     pub(crate) timeline: Box<Timeline>,
     pub(crate) summary: Box<Summary>,
     /// A shell command that repeats the run. The engine leaves it to the harness.

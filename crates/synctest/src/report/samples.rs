@@ -33,7 +33,7 @@ pub fn failure(cause: Cause, threads: Vec<ThreadReport>) -> Failure {
     let summary = Summary { elapsed: Duration::from_secs(5), ..Summary::default() };
     let timeline = Timeline { names, ..Timeline::default() };
     Failure {
-        python_tasks: String::new(),
+        python_tasks: Box::default(),
         cause,
         threads,
         timeline: Box::new(timeline),

@@ -32,7 +32,7 @@ pub fn survey(handle: &mut Handle, cause: Cause) -> Box<Failure> {
         cause,
         threads,
         awaits: awaits.into(),
-        python_tasks: String::new(),
+        python_tasks: Box::default(),
         timeline: timeline.into(),
         summary: summary(handle).into(),
         command: None,

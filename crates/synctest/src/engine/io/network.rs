@@ -38,7 +38,7 @@ impl Descriptors {
     #[inline(always)]
     pub fn configure_network(&mut self, config: &Config) {
         self.net.sees_inline_calls = self.watcher.sees_all_writes;
-        let salt = if let Some(salt) = config.entropy { salt } else { 0 };
+        let salt = config.entropy.unwrap_or(0);
         (self.net.seed, self.net.latency) = (config.seed ^ salt, config.latency);
     }
 

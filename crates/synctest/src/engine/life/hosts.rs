@@ -140,7 +140,7 @@ fn kill_processes(handle: &mut Handle, host: HostNumber) {
     let ids = page.table.places().filter(is_on_host).map(|place| page.table[place].id());
     let ids: List<i32> = ids.filter(|&id| id > 0).collect();
     // All are killed before any is waited for, so that none sees another end.
-    ids.iter().for_each(|&id| _ = processes::kill(id, libc::SIGKILL));
+    ids.iter().for_each(|&id| processes::kill(id, libc::SIGKILL));
     ids.iter().for_each(|&id| descendants::signalling(handle, id, libc::SIGKILL, || ()));
 }
 

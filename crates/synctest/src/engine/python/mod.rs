@@ -66,7 +66,7 @@ impl Description {
 
     /// Adds the tasks, and puts Python's names and lines in the place of the interpreter's own.
     pub fn add_to(&self, failure: &mut Failure, pthreads: &[(ThreadNumber, libc::pthread_t)]) {
-        failure.python_tasks = self.tasks();
+        failure.python_tasks = self.tasks().into();
         self.add_to_threads(&mut failure.threads, pthreads);
         let named = |thread: &ThreadReport| Some((thread.number, thread.name.clone()?));
         failure.timeline.names.extend(failure.threads.iter().filter_map(named));

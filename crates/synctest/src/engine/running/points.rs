@@ -11,9 +11,9 @@ use crate::sys::{objects, stack, tls};
 #[inline(always)]
 pub fn wants_points() -> bool {
     match Carrier::current() {
-        // SAFETY: a thread in a bubble runs on its carrier, which has an engine. With the gate open,
-        // nothing borrows that.
         Some(carrier) => {
+            // SAFETY: a thread in a bubble runs on its carrier, which has an engine. With the gate
+            // open, nothing borrows that.
             carrier.is_gate_open() && unsafe { Handle::of(carrier) }.model.wants_points()
         }
         None => false,
