@@ -57,12 +57,13 @@ unsafe fn for_real(number: i64, args: &Args) -> isize {
 
 replace! {
     fn syscall(number, a, b, c, d, e, f) {
-        let args = [a, b, c, d, e, f];
         // Nearly every call by this route is a futex, which goes straight to its handler.
         if number as i64 == libc::SYS_futex {
+            // The last is 32 bits wide. To read more than the caller has just stored would stall the CPU.
+            let args = [a, b, c, d, e, f as u32 as usize];
             let reply = serve(false, |handle| futex::futex(handle, &args, false));
             return to_libc!(reply, for_real(libc::SYS_futex, &args));
         }
-        by_number(number as i64, &args)
+        by_number(number as i64, &[a, b, c, d, e, f])
     }
 }

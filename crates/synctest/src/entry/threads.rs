@@ -8,9 +8,9 @@ use crate::engine::outside::start_outside;
 use crate::engine::threads::{LONGEST_NAME, Routine, Start};
 use crate::engine::{carrier::waiters, exit_thread, with_engine};
 use crate::sys::attributes::Attributes;
-use crate::sys::destructors;
 use crate::sys::next::next;
 use crate::sys::pthread::Pthread;
+use crate::sys::{destructors, std_threads};
 use libc::CLOCK_REALTIME;
 use std::ffi::CStr;
 
@@ -49,6 +49,9 @@ fn own_thread(which: usize, thread: usize) -> usize {
 
 replace! {
     fn pthread_create(result, attributes, routine, argument) {
+        if std_threads::refuses(routine) {
+            return libc::EAGAIN as isize;
+        }
         let routine = std::mem::transmute::<usize, Routine>(routine);
         let mut reply = Err(Stop::Forward);
         if is_in_bubble() {

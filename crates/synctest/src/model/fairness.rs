@@ -2,7 +2,7 @@
 //!
 //! A thread normally runs until it blocks, so it can release a lock, wake a waiter and take the lock
 //! again before the waiter has run. A waker therefore gives way if it has been preempted since its last
-//! wait or wake, or if the waiter seems to have lost in that way.
+//! wait, or if the waiter seems to have lost in that way.
 
 use super::queues::Key;
 use super::scheduler::{Id, Model};
@@ -22,7 +22,7 @@ pub struct Repeats {
     has_lost: bool,
     /// Whether a waker has just given way to it.
     was_let_in: bool,
-    /// Whether it has been preempted since its last wait or wake.
+    /// Whether it has been preempted since its last wait, and is still to give way when it wakes another.
     is_busy: bool,
 }
 
@@ -69,7 +69,9 @@ impl Model {
         let waits = &mut self.threads[self.current].waits;
         let was_busy = waits.is_busy;
         waits.count = 0;
-        (waits.has_lost, waits.was_let_in, waits.is_busy) = (false, false, false);
+        (waits.has_lost, waits.was_let_in) = (false, false);
+        // Among several threads that compute, each wake would cost it a slice of every one of them.
+        waits.is_busy &= self.runnable.len <= 1;
         was_busy | (matches!(self.fairness.woken, Some(_)) && self.is_woken_starving(read))
     }
 

@@ -171,6 +171,15 @@ impl Model {
         id
     }
 
+    /// The thread whose deadline comes next, if more than `count` are pending.
+    #[inline(always)]
+    pub fn next_sleeper_of_more_than(&self, count: u32) -> Option<Id> {
+        match self.timers.first_of_more_than(count) {
+            Some(slot) if slot == thread_slot(slot / 2) => Some(slot / 2),
+            _ => None,
+        }
+    }
+
     /// Nanoseconds since the start.
     #[inline(always)]
     pub fn now(&self) -> u64 {

@@ -51,6 +51,16 @@ impl Timers {
         }
     }
 
+    /// The slot of the earliest timer, if there are more than `count`.
+    #[inline(always)]
+    pub fn first_of_more_than(&self, count: u32) -> Option<u32> {
+        match &self.front {
+            _ if self.heap.len() <= count => None,
+            Some(front) => Some(front.slot),
+            None => Some(self.heap[0].slot),
+        }
+    }
+
     pub fn get(&self, slot: u32) -> Deadline {
         let mut all = self
             .front

@@ -81,7 +81,7 @@ impl Attributes {
             libc::pthread_attr_getstack(&raw const copy, &raw mut base, &raw mut size);
             let has_own_stack = (base as usize).wrapping_add(size) != 0;
             libc::pthread_attr_getstacksize(&raw const copy, &raw mut size);
-            let stack_size = size.saturating_add(EXTRA_STACK);
+            let stack_size = size.saturating_add(EXTRA_STACK + super::lender::ALTERNATE_STACK);
             libc::pthread_attr_setstacksize(&raw mut plain, stack_size);
             if !has_own_stack {
                 libc::pthread_attr_setstacksize(&raw mut copy, stack_size);

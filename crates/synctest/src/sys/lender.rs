@@ -1,7 +1,7 @@
 //! Real threads that lend their stack and thread-local storage to a bubble.
 //!
 //! ```text
-//! | descriptor, thread-locals | lend(), parked | gap | the bubble's thread ... | guard |
+//! | descriptor, thread-locals | lend(), parked | gap | alternate stack | the bubble's thread ... | guard |
 //! ```
 //!
 //! A lender shares its thread-locals, `errno` included, with the thread that runs on the carrier.
@@ -21,6 +21,8 @@ const SIGSETXID: i32 = 33;
 /// A read of the counter may still trap in a new thread.
 const QUIET: u64 = !bit(SIGSETXID) & !bit(libc::SIGSEGV);
 const GAP: usize = 16 << 10;
+/// Only [std's threads](super::std_threads) get one. It is no smaller than the one that std would map.
+pub const ALTERNATE_STACK: usize = 16 << 10;
 
 const PARKED: u32 = 0;
 const EXIT: u32 = 1;
@@ -113,6 +115,16 @@ extern "C" fn lend(greeting: usize) -> usize {
     post.value.load(SeqCst)
 }
 
+/// Makes room for thousands of parked lenders. Since Linux 6.17 a process has its own table of futex
+/// waiters, with only four slots for each core, and a wake walks a whole slot. See PR_FUTEX_HASH(2const).
+#[cold]
+pub fn expect_many() {
+    const PR_FUTEX_HASH: usize = 78;
+    const SET_SLOTS: usize = 1;
+    // SAFETY: takes no pointers. An older kernel refuses it, and has one large table for all processes.
+    unsafe { raw!(SYS_prctl, PR_FUTEX_HASH, SET_SLOTS, 1 << 13, 0) };
+}
+
 /// Puts back what the last thread to use this lender may have changed in libc.
 fn reset_libc_state() {
     const LC_GLOBAL_LOCALE: usize = usize::MAX;
@@ -167,14 +179,21 @@ impl Lender {
         Home(self.post)
     }
 
-    /// A thread that will start at `entry`, on this lender's stack and with its thread-locals.
+    /// The top of the stack that it lends, for a thread to use as its alternate stack.
+    pub fn alternate_stack(&self) -> libc::stack_t {
+        let ss_sp = (self.post().top - ALTERNATE_STACK) as *mut _;
+        libc::stack_t { ss_sp, ss_flags: 0, ss_size: ALTERNATE_STACK }
+    }
+
+    /// A thread that will start at `entry`, with this lender's thread-locals, and on its stack but
+    /// for the top `reserved` bytes.
     ///
     /// # Safety
     /// No thread is on that stack.
-    pub unsafe fn context(&self, entry: extern "C" fn() -> !) -> Context {
+    pub unsafe fn context(&self, entry: extern "C" fn() -> !, reserved: usize) -> Context {
         let thread_pointer = super::tls::thread_pointer_of(self.pthread);
         // SAFETY: the caller's promise, and the parked lender uses nothing below the gap.
-        unsafe { arch::prepare(self.post().top, entry, thread_pointer) }
+        unsafe { arch::prepare(self.post().top - reserved, entry, thread_pointer) }
     }
 
     /// Whether the thread holds a robust mutex, which only a real exit releases.

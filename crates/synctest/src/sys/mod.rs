@@ -29,6 +29,7 @@ pub mod sanitizer;
 pub mod settings;
 pub mod signals;
 pub mod stack;
+pub mod std_threads;
 pub mod tasks;
 pub mod terminals;
 pub mod timers;

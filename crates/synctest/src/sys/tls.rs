@@ -59,6 +59,8 @@ pub struct Slots {
     pub traps_counter: Cell<bool>,
     /// Whether it is in a function of libc that starts threads or processes, which would inherit that.
     pub starts_others: Cell<bool>,
+    /// Whether it is [finding out](super::std_threads::learn) how std starts a thread.
+    pub asks_for_routine: Cell<bool>,
     /// How deep it is in patched calls of the program's allocator, where no seed switches.
     pub in_allocator: Cell<u32>,
     /// The carrier that this thread uses when it starts a bubble.

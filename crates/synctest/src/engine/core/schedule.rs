@@ -6,6 +6,9 @@ use super::{baton, failure, real_time, review};
 use crate::model::Step;
 use crate::report::Cause;
 
+/// About as many threads as keep their stacks in the CPU's caches.
+const THREADS_IN_CACHE: u32 = 256;
+
 impl Handle {
     /// Runs other threads until it is the current one's turn again.
     #[inline(always)]
@@ -78,7 +81,11 @@ impl Handle {
 fn decide(handle: &mut Handle) -> Step {
     handle.review_if_due();
     let engine = &mut **handle;
-    engine.model.decide(&mut engine.world)
+    let step = engine.model.decide(&mut engine.world);
+    if let Some(next) = engine.model.next_sleeper_of_more_than(THREADS_IN_CACHE) {
+        engine.threads[next].context.prefetch();
+    }
+    step
 }
 
 /// Follows the rule until a thread can run. Returns false only to a root whose bubble has failed.

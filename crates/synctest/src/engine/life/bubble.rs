@@ -13,7 +13,7 @@ use crate::event::Wait;
 use crate::heap;
 use crate::model::{Block, Deadline, Key, ROOT, nanoseconds};
 use crate::report::{Cause, Failure, Summary, Timeline};
-use crate::sys::{kernel, tls, traps};
+use crate::sys::{kernel, std_threads, tls, traps};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -109,6 +109,7 @@ fn dissolve<T>(handle: &mut Handle, result: std::thread::Result<T>) -> Outcome<T
 /// Runs `body` in a bubble on the calling thread. Only a leftover is returned as a failure: a
 /// stuck body cannot be abandoned, so the other failures go to `fatal`.
 pub fn run<T>(config: &Config, fatal: Fatal<'_>, body: impl FnOnce() -> T) -> Outcome<T> {
+    std_threads::learn();
     nested::apart_from_ambient(|has_helpers| {
         // SAFETY: the engine forgets `fatal` before the next bubble, and uses it only in this one.
         let fatal = unsafe { std::mem::transmute::<Fatal<'_>, Fatal<'static>>(fatal) };
@@ -133,6 +134,7 @@ pub fn supervise<T: Send + 'static>(
     process: Process,
     body: impl FnOnce() -> T + Send + 'static,
 ) -> Outcome<T> {
+    std_threads::learn();
     nested::apart_from_ambient(|has_helpers| {
         let mut builder = std::thread::Builder::new();
         if let Some(name) = std::thread::current().name() {

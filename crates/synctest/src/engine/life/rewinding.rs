@@ -5,18 +5,15 @@ use crate::config::Config;
 use crate::engine::carrier::Carrier;
 use crate::engine::core::{Handle, Process, living, stop};
 use crate::sys::attributes::Attributes;
-use crate::sys::kernel::{self, raw};
 use crate::sys::lender::Lender;
 use crate::sys::observing::{Activity, activity_of};
 use crate::sys::rewinding::{self, Mark};
-use crate::sys::{arch, tls};
+use crate::sys::{arch, kernel, std_threads, tls};
 
 /// The most lenders that are started beforehand.
 pub const MOST_LENDERS: u32 = 120;
 /// The stack that std gives a thread, unless `RUST_MIN_STACK` says otherwise.
 const USUAL_STACK: usize = 2 << 20;
-const ALTERNATE_STACK: usize = 64 << 10;
-const GUARD: usize = 4 << 10;
 
 /// Starts the watchdog and `lenders` lenders, and [marks](rewinding::mark) the process. It returns
 /// again each time that the process is rewound. `None` if it cannot be.
@@ -24,17 +21,15 @@ const GUARD: usize = 4 << 10;
 /// # Safety
 /// The caller is the only thread of the process, and is in no bubble.
 pub unsafe fn mark(config: &Config, lenders: u32) -> Option<Mark> {
+    std_threads::learn();
     let mut handle = start(config, Process::Own, 0, None);
     stop(&mut handle);
     let selector = handle.carrier.selector()?;
     let size = std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok());
     let attributes = Attributes::detached_with_stack(size.unwrap_or(USUAL_STACK));
-    // The root has the first slot.
-    handle.world.signals.first_stacks.push(alternate_stack()?);
     for _ in 0..lenders.min(MOST_LENDERS) {
         let (fit, lender) = (attributes.fit()?, parked_lender(&attributes)?);
         handle.threads.add_spare_lender(fit, lender);
-        handle.world.signals.first_stacks.push(alternate_stack()?);
     }
     let lasting = handle.carrier.lasting_memory()?;
     // SAFETY: the lenders are parked, and the watchdog writes only to what is to last.
@@ -57,20 +52,6 @@ fn parked_lender(attributes: &Attributes) -> Option<Lender> {
         arch::as_thread(tls::thread_pointer_of(lender.pthread()), allocate);
     }
     Some(lender)
-}
-
-fn alternate_stack() -> Option<libc::stack_t> {
-    let (access, kind) =
-        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: a new mapping disturbs nothing.
-    let start = unsafe {
-        let start =
-            usize::try_from(raw!(SYS_mmap, 0, GUARD + ALTERNATE_STACK, access, kind, -1_i32))
-                .ok()?;
-        raw!(SYS_mprotect, start, GUARD, libc::PROT_NONE);
-        start + GUARD
-    };
-    Some(libc::stack_t { ss_sp: start as *mut _, ss_flags: 0, ss_size: ALTERNATE_STACK })
 }
 
 /// The most threads that the calling thread's last bubble had at once, and whether any is left over.

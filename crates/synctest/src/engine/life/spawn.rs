@@ -5,7 +5,10 @@ use crate::engine::core::Handle;
 use crate::engine::threads::Start;
 use crate::model::Id;
 use crate::sys::attributes::Attributes;
-use crate::sys::lender::Lender;
+use crate::sys::lender::{self, Lender};
+use crate::sys::signals::NO_ALTERNATE_STACK;
+
+const MANY_THREADS: Id = 1024;
 
 /// Adds a runnable thread, or gives the error number of `pthread_create`.
 pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Result<Id, i32> {
@@ -15,12 +18,14 @@ pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Resu
         None => Lender::start(attributes, |create| call_out(handle, create))?,
     };
     let carrier = handle.carrier;
-    let id = handle.threads().add(carrier, lender, attributes, frames::begin, start);
-    handle.world.cpu_clocks.admit(id);
-    match attributes.mask() {
-        Some(mask) => handle.signals().start_with(id, mask),
-        None => handle.signals().inherit(id),
+    let stack = if start.is_from_std() { lender.alternate_stack() } else { NO_ALTERNATE_STACK };
+    let id =
+        handle.threads().add(carrier, (lender, stack.ss_size), attributes, frames::begin, start);
+    if id == MANY_THREADS && id == handle.threads.newest() {
+        lender::expect_many();
     }
+    handle.world.cpu_clocks.admit(id);
+    handle.signals().admit(id, attributes.mask(), stack);
     carrier.note_progress();
     Ok(id)
 }

@@ -8,16 +8,17 @@ use crate::sys::kernel;
 
 impl Signals {
     pub(super) fn set_mask_of(&mut self, id: Id, mask: u64) {
-        self.threads[id].mask = mask & !UNBLOCKABLE;
-        let (mut common, count) = (!RESERVED, self.threads.len());
+        let before = std::mem::replace(&mut self.threads[id].mask, mask & !UNBLOCKABLE);
+        // Only a signal that this thread has just blocked can have become common.
+        let (mut added, count) = (mask & !before & !UNBLOCKABLE & !RESERVED, self.threads.len());
         for _ in 0..count {
-            common &= self.threads[self.cursor].mask;
-            if common == 0 {
+            added &= self.threads[self.cursor].mask;
+            if added == 0 {
                 break;
             }
             self.cursor = (self.cursor + 1) % count;
         }
-        self.common_mask = common;
+        self.common_mask = self.common_mask & mask | added;
         self.stop_holding_back();
     }
 

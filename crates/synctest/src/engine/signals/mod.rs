@@ -47,8 +47,6 @@ pub struct Signals {
     common_mask: u64,
     /// Where to start looking for a thread that blocks nothing: the last one found.
     cursor: Id,
-    /// By [`Id`]: the alternate stack that a new thread starts with, so that std maps none.
-    pub first_stacks: List<stack_t>,
 }
 
 impl Signals {
@@ -61,7 +59,6 @@ impl Signals {
             lent: List::new(),
             common_mask: 0,
             cursor: ROOT,
-            first_stacks: List::new(),
         }
     }
 
@@ -94,23 +91,18 @@ impl Signals {
 }
 
 impl Part<'_, Signals> {
-    /// Gives a new thread the current one's mask.
-    pub fn inherit(&mut self, child: Id) {
-        let (state, threads) = (ThreadSignals::with(self.mask()), &mut self.state.threads);
-        if threads.len() == child {
+    /// Adds a new thread. With no `mask` of its own, it has the current thread's.
+    pub(in crate::engine) fn admit(&mut self, id: Id, mask: Option<u64>, alternate_stack: stack_t) {
+        let state = ThreadSignals { alternate_stack, ..ThreadSignals::with(self.mask()) };
+        let threads = &mut self.state.threads;
+        if threads.len() == id {
             threads.push(state)
         } else {
-            threads[child] = state
+            threads[id] = state
         }
-        if child < self.state.first_stacks.len() {
-            threads[child].alternate_stack = self.state.first_stacks[child];
+        if let Some(mask) = mask {
+            self.state.set_mask_of(id, mask);
         }
-    }
-
-    /// Gives a new thread a mask of its own.
-    pub fn start_with(&mut self, child: Id, mask: u64) {
-        self.inherit(child);
-        self.state.set_mask_of(child, mask);
     }
 
     /// The current thread has ended. It takes no more signals, and those that were for it are lost.

@@ -16,7 +16,7 @@ use crate::sys::arch::{self, Context};
 use crate::sys::attributes::{Attributes, Fit};
 use crate::sys::lender::{Home, Lender};
 use crate::sys::pthread::Pthread;
-use crate::sys::tls;
+use crate::sys::{std_threads, tls};
 use std::ops::{Index, IndexMut};
 
 pub type Routine = unsafe extern "C-unwind" fn(usize) -> usize;
@@ -34,6 +34,10 @@ impl Start {
     #[inline(always)]
     pub unsafe fn new(routine: Routine, argument: usize) -> Self {
         Self { routine, argument }
+    }
+
+    pub fn is_from_std(self) -> bool {
+        std_threads::is_routine(self.routine as usize)
     }
 
     /// Calls the routine, from a frame that `pthread_exit` may unwind through.
@@ -144,11 +148,11 @@ impl Part<'_, Threads> {
         self.state.all[self.model.current].thread_id
     }
 
-    /// Adds a runnable thread, whose first frame is `entry` on this lender's stack.
+    /// Adds a runnable thread, whose first frame is `entry`, `reserved` bytes down this lender's stack.
     pub(super) fn add(
         &mut self,
         carrier: &Carrier,
-        lender: Lender,
+        (lender, reserved): (Lender, usize),
         attributes: &Attributes,
         entry: extern "C" fn() -> !,
         start: Start,
@@ -156,7 +160,7 @@ impl Part<'_, Threads> {
         let id = self.model.spawn();
         // SAFETY: the lender is new or spare, so no thread is on its stack or uses its slots.
         let (context, slots) = unsafe {
-            let context = lender.context(entry);
+            let context = lender.context(entry, reserved);
             (context, &*tls::slots_at(context.thread_pointer))
         };
         // SAFETY: the thread will run on this carrier, which is never freed.

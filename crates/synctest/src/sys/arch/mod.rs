@@ -26,6 +26,16 @@ pub struct Context {
     pub thread_pointer: usize,
 }
 
+impl Context {
+    /// Has the CPU load what the thread will touch first: its latest frames, and its thread-locals.
+    pub fn prefetch(self) {
+        const CACHE_LINE: usize = 64;
+        (0..8).for_each(|line| prefetch(self.stack_pointer + line * CACHE_LINE));
+        prefetch(self.thread_pointer);
+        prefetch(self.thread_pointer.wrapping_add_signed(slots_offset()));
+    }
+}
+
 /// The registers of interrupted code, as a signal handler gets them.
 #[repr(transparent)]
 pub struct Interrupted<'a>(pub &'a mut libc::ucontext_t);

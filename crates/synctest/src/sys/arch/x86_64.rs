@@ -78,6 +78,12 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults, and changes nothing.
+    unsafe { asm!("prefetcht0 [{}]", in(reg) address, options(nostack, preserves_flags)) };
+}
+
 /// Where synctest's own thread-local block lies, from the thread pointer.
 #[inline(always)]
 pub fn slots_offset() -> isize {
