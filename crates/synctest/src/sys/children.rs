@@ -40,9 +40,7 @@ pub fn group_of(process: i32) -> i32 {
 
 /// The process that a pidfd stands for.
 pub fn of_pidfd(fd: i32) -> Option<i32> {
-    let mut buffer = [0; 256];
-    let info = kernel::read_proc(format_args!("self/fdinfo/{fd}"), &mut buffer);
-    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+    kernel::descriptor_field(fd, "Pid:")
 }
 
 /// A child's change of state, as `waitid` and `SIGCHLD` describe it.

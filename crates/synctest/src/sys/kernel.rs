@@ -153,6 +153,13 @@ pub fn read_proc<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a
     read_proc_bytes(path, buffer).utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
 
+/// The number that follows `label` in what proc_pid_fdinfo(5) says of a descriptor.
+pub fn descriptor_field(fd: i32, label: &str) -> Option<i32> {
+    let mut buffer = [0; 256];
+    let info = read_proc(format_args!("thread-self/fdinfo/{fd}"), &mut buffer);
+    info.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok())
+}
+
 /// As [`read_proc`], for a file that may not be text.
 pub fn read_proc_bytes<'a>(path: std::fmt::Arguments<'_>, buffer: &'a mut [u8]) -> &'a [u8] {
     let mut name = [0; 64];

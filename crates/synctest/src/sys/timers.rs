@@ -59,11 +59,9 @@ pub fn take_descriptor_count(fd: i32) -> u64 {
     count
 }
 
-/// The clock of a timerfd, from proc_pid_fdinfo(5).
+/// The clock of a timerfd.
 pub fn descriptor_clock(fd: i32) -> Option<libc::clockid_t> {
-    let mut buffer = [0; 256];
-    let info = kernel::read_proc(format_args!("self/fdinfo/{fd}"), &mut buffer);
-    info.lines().find_map(|line| line.strip_prefix("clockid:")?.trim().parse().ok())
+    kernel::descriptor_field(fd, "clockid:")
 }
 
 /// Makes a timerfd readable.

@@ -67,6 +67,15 @@ fn an_eventfd() {
     );
 }
 
+#[test]
+fn an_eventfd_from_outside_leaves_the_others_inside() {
+    // SAFETY: the descriptor is new. It is not closed by an exec, so the test's process inherits it.
+    let _inherited = unsafe { File::from_raw_fd(libc::eventfd(0, 0)) };
+    let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+    test.args(["--exact", "tree::sharing::an_eventfd"]);
+    assert!(output(&mut test).contains("1 passed"));
+}
+
 #[synctest::test]
 fn a_passed_descriptor() {
     use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};

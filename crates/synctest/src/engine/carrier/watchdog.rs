@@ -17,6 +17,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 pub const OVERDUE: u64 = 10 * SECOND;
 
 const TICK: u64 = MILLISECOND;
+/// A busy machine makes ticks late. One that takes longer than this means that the process was stopped.
+const LONGEST_TICK: u64 = 100 * MILLISECOND;
 /// The most ticks between two pokes of a carrier that works.
 const LONGEST_GAP: u64 = 16;
 /// The ticks between two pokes of a call that the bubble could not take over, if no thread needs a turn.
@@ -43,12 +45,14 @@ pub fn thread_id() -> i32 {
     THREAD_ID.load(SeqCst) as i32
 }
 
-/// The watchdog's notes on one carrier. Time is counted in ticks, so that a process that a debugger
+/// The watchdog's notes on one carrier. A stall is counted in ticks, so that a process that a debugger
 /// has stopped uses none.
 #[derive(Default)]
 pub struct Watch {
     generation: u64,
+    /// The real time that its bubble has had, and when that was last brought up to date.
     age: u64,
+    aged_at: u64,
     progress: u64,
     stall: Stall,
     /// The timer that pokes it, and the kernel thread which that was made for.
@@ -154,7 +158,9 @@ impl Watch {
     fn tick(&mut self, carrier: &Carrier) {
         let (generation, progress) = (carrier.generation.load(Relaxed), carrier.progress());
         let is_new = self.generation != generation;
-        self.age = if is_new { 0 } else { self.age + TICK };
+        let now = kernel::real_now();
+        self.age = if is_new { 0 } else { self.age + (now - self.aged_at).min(LONGEST_TICK) };
+        self.aged_at = now;
         carrier.age.store(self.age, Relaxed);
         if is_new {
             carrier.pokes.set_timer_due(false);

@@ -7,8 +7,24 @@ use super::descriptors::{Descriptors, EndpointId};
 use super::files::Inode;
 use super::kind::{Kind, Protocol};
 use crate::engine::tree::Page;
+use crate::heap;
 use crate::sys::{children, kernel, net, processes, tasks};
 use std::sync::atomic::Ordering::SeqCst;
+
+/// A number that is the same for this open file in every process. Eventfds, epoll instances and the like
+/// all have one inode, so their kind is added, and an eventfd's own id.
+fn identity(fd: i32, status: &libc::stat) -> u64 {
+    let (inode, mut buffer) = (Inode::of(status).scattered(), [0; 32]);
+    if matches!(status.st_mode & libc::S_IFMT, libc::S_IFIFO | libc::S_IFSOCK) {
+        return inode;
+    }
+    match kernel::read_link(format_args!("thread-self/fd/{fd}"), &mut buffer) {
+        kind if kind.starts_with(b"anon_inode:") => {
+            heap::key((inode, kind, kernel::descriptor_field(fd, "eventfd-id:")))
+        }
+        _ => inode,
+    }
+}
 
 fn note_foreign(page: &Page, fd: i32) {
     let is_shared = |status: &libc::stat| {
@@ -16,12 +32,12 @@ fn note_foreign(page: &Page, fd: i32) {
             && (status.st_mode & libc::S_IFMT != libc::S_IFREG || status.st_size == 0)
     };
     if let Some(status) = kernel::stat(fd, c"").filter(is_shared) {
-        page.foreign.add(Inode::of(&status).scattered());
+        page.foreign.add(identity(fd, &status));
     }
 }
 
 fn is_foreign(page: &Page, fd: i32) -> bool {
-    kernel::stat(fd, c"").is_none_or(|status| page.foreign.has(Inode::of(&status).scattered()))
+    kernel::stat(fd, c"").is_none_or(|status| page.foreign.has(identity(fd, &status)))
 }
 
 impl Descriptors {
