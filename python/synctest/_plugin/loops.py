@@ -22,7 +22,7 @@ _TIE = _MARGIN / 2
 # It counts on across tests, since a wider fixture's timers do.
 _FIRST_COME = itertools.count().__next__
 # asyncio and trio cut a longer wait into days.
-_LONGEST_WAIT = 86400
+_LONGEST_WAIT = 86400.0
 # The functions that run a loop until a task ends, and their variables for that task.
 _MAIN_TASKS: dict[tuple[object, str], str] = {
     ("asyncio.base_events", "run_until_complete"): "future",
@@ -54,17 +54,16 @@ def _adjust_waits(undo: ExitStack, is_exact: bool) -> None:
     select = selectors.EpollSelector.select
 
     def adjusted_select(self: Any, timeout: float | None = None) -> Any:
+        # Every other lap of a loop only polls. epoll keeps its events for the second call.
+        if timeout == 0:
+            return select(self, 0) if self._selector.poll(0, 1) else []
         # A loop that woke each day for nothing would hide a deadlock.
         if timeout is None or (timeout == _LONGEST_WAIT and _waits_for_ever()):
             return select(self, None)
-        if not is_exact:
+        if not is_exact or timeout < 0.0:
             return select(self, timeout)
-        wait = 0.0
-        if timeout > 0:
-            # asyncio rounds up to a millisecond, so a float's last bit makes 100 ms into 101. epoll
-            # rounds up again, so it is given half a millisecond less.
-            wait = ((math.ceil((timeout - _TIE) * 1000) or 1) - 0.5) / 1000
-        # epoll keeps its events for the second call.
+        # epoll rounds up to a millisecond, so a float's last bit would make 100 ms into 101.
+        wait = timeout - _TIE if timeout > _MARGIN else timeout
         return select(self, 0) if self._selector.poll(wait, 1) else []
 
     _replace(undo, selectors.EpollSelector, "select", adjusted_select)
