@@ -8,7 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import overhead, peers, processes, python, scale
+from . import overhead, peers, processes, python, scale, search
 from .process import Program
 from .timing import Timer, attempt
 
@@ -25,6 +25,9 @@ TABLES = (
     processes.processes,
     processes.idle_processes,
     processes.systems,
+    search.rates,
+    search.gallery,
+    search.twins,
     scale.growth,
     scale.memory,
 )

@@ -13,6 +13,7 @@ fn run<'a>(
         .env_remove("SYNCTEST_SCHEDULES")
         .env_remove("SYNCTEST_SEED")
         .env_remove("RUST_BACKTRACE")
+        .env("SYNCTEST_JOBS", "1")
         .envs(settings)
         .output()
         .unwrap();
