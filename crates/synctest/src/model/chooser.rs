@@ -25,6 +25,9 @@ struct Policy {
     novel: u64,
     /// Whether one draw holds for every thread's nth visit to a point, so that all stop at the same places.
     is_shared: bool,
+    /// A bit for each crate in which no thread loses its priority. A runtime has hundreds of points,
+    /// which would otherwise hide the few in the code that runs on it.
+    ignored_crates: u64,
     /// Whether a thread that loses its priority draws a new one. Otherwise it falls below all the others.
     redraws: bool,
     /// Whether a thread that is paused before an operation may overtake one that uses the same address.
@@ -42,12 +45,14 @@ impl Policy {
             favours_creators: random.next() & 1 == 0,
             ..Self::default()
         };
+        let ignored_crates = random.next();
         let mut halved =
             |least: u64, most: u64| CERTAIN >> (least + random.next() % (most - least + 1));
         match seed % 8 {
-            1 | 4 | 7 => Self { novel: halved(1, 5), is_shared: true, ..usual },
-            2 | 6 => Self { novel: halved(0, 2), redraws: true, ..usual },
-            5 => Self { novel: halved(1, 8), ..usual },
+            1 | 4 => Self { novel: halved(1, 5), is_shared: true, ..usual },
+            5 | 7 => Self { novel: halved(1, 4), is_shared: true, ignored_crates, ..usual },
+            2 => Self { novel: halved(0, 2), redraws: true, ..usual },
+            6 => Self { novel: halved(0, 2), redraws: true, ignored_crates, ..usual },
             // Partial order sampling (Yuan, Yang and Gu, 2018).
             3 => Self { steady: CERTAIN, redraws: true, ..usual },
             // As in PCT (Burckhardt and others, 2010). It can stop a thread in any lap of a loop.
@@ -142,7 +147,8 @@ impl Chooser {
         }
         // A call may have made a thread with a higher priority able to run.
         let mut may_be_overtaken = point.address == 0;
-        if self.loses_priority(id, point) {
+        let is_ignored = self.policy.ignored_crates >> (point.site >> Point::CRATE) & 1 != 0;
+        if !is_ignored && self.loses_priority(id, point) {
             may_be_overtaken = true;
             match self.policy.redraws {
                 true => self.threads[id].priority = self.random.priority(),

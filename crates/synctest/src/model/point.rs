@@ -21,6 +21,9 @@ impl Point {
     /// How many bits those take.
     pub const FLAGS: u32 = 3;
 
+    /// The bits from this one on stand for the crate that the site is in. Zero is C, and every call.
+    pub const CRATE: u32 = 26;
+
     /// Any call that has no site of its own.
     pub const CALL: Self = Self::call(0);
     /// A call that may have woken another thread.
@@ -36,7 +39,7 @@ impl Point {
     /// The first number that [`Point::call`] has free.
     pub const FREE: u32 = 7;
     /// Is added to the site of a call, for the choice between processes there.
-    pub(super) const PROCESSES: u32 = 1 << 31;
+    pub(super) const PROCESSES: u32 = 1 << (Self::CRATE - 1);
 
     pub const fn call(number: u32) -> Self {
         Self { site: number << Self::FLAGS, address: 0, stack: 0 }

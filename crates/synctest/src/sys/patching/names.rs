@@ -88,6 +88,16 @@ pub fn role_of_function(name: &[u8]) -> Option<Role> {
     }
 }
 
+/// The name of the crate that a Rust function is in, or that its type is from. Empty for any other.
+pub fn crate_of(name: &[u8]) -> &[u8] {
+    let path = rust_path(name);
+    let digits = path.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let length = str::from_utf8(&path[..digits]).ok().and_then(|text| text.parse().ok());
+    let first = path[digits..].get(..length.unwrap_or(0)).unwrap_or_default();
+    let first = first.strip_prefix(b"_$LT$").unwrap_or(first);
+    first.split(|&byte| byte == b'.').next().unwrap_or_default()
+}
+
 /// Whether `part` comes in `name` before its NUL.
 fn has(name: &[u8], part: &[u8]) -> bool {
     let length = CStr::from_bytes_until_nul(name).map_or(0, CStr::count_bytes);
@@ -129,6 +139,18 @@ fn rust_path(name: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_function_is_in_the_crate_of_its_type() {
+        for (name, expected) in [
+            ("_ZN5tokio4sync6notify6Notify8notified17h8598dd66b1149f3dE", "tokio"),
+            ("_ZN44_$LT$app..Log$u20$as$u20$core..ops..Drop$GT$4drop17hE", "app"),
+            ("_RNvNtCsgEmf_3std6thread4park", "std"),
+            ("main", ""),
+        ] {
+            assert_eq!(crate_of(name.as_bytes()), expected.as_bytes());
+        }
+    }
 
     #[test]
     fn both_manglings_are_understood() {

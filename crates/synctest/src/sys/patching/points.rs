@@ -145,11 +145,35 @@ pub fn is_runtime_static(address: usize) -> bool {
     address < list[low].end
 }
 
+/// A set of addresses that is quick to ask in a debug build, and that has a few too many.
+struct Marks(List<bool>);
+
+impl Marks {
+    const COUNT: u32 = 1 << 15;
+
+    fn new() -> Self {
+        let mut marks = List::new();
+        while marks.len() < Self::COUNT {
+            marks.push(false);
+        }
+        Self(marks)
+    }
+
+    fn add(&mut self, address: usize) {
+        self.0[scatter(address as u64) % Self::COUNT] = true;
+    }
+
+    #[inline(always)]
+    fn may_have(&self, address: usize) -> bool {
+        self.0[scatter(address as u64) % Self::COUNT]
+    }
+}
+
 /// The functions of an object that have a [`Role`], by address.
 struct Roles {
     all: Map<Role>,
-    /// Has a mark for each of them. Most calls are to none, and this is quicker to ask.
-    marks: List<bool>,
+    /// Most calls are to none of them.
+    marks: Marks,
     has_callees: bool,
     /// Whether atomic loads are functions. If not, the program's code may be inlined into any of std's.
     is_unoptimised: bool,
@@ -157,13 +181,10 @@ struct Roles {
 }
 
 impl Roles {
-    const MARKS: u32 = 1 << 13;
-
     fn of(object: &Loaded<'_>, image: &Image<'_>) -> Self {
-        let marks = (0..Self::MARKS).map(|_| false).collect();
         let mut roles = Self {
             all: Map::default(),
-            marks,
+            marks: Marks::new(),
             has_callees: false,
             is_unoptimised: false,
             has_default_allocator: false,
@@ -186,7 +207,7 @@ impl Roles {
                 }
             } else if let Some(role) = names::role_of_function(name) {
                 roles.all.insert(start as u64, role);
-                roles.marks[scatter(start as u64) % Self::MARKS] = true;
+                roles.marks.add(start);
                 roles.has_callees |= matches!(role, Role::Atomic { .. } | Role::Allocator);
                 roles.is_unoptimised |= matches!(role, Role::Atomic { is_load: true, .. });
                 roles.has_default_allocator |= matches!(role, Role::DefaultAllocator);
@@ -201,11 +222,7 @@ impl Roles {
 
     #[inline(always)]
     fn get(&self, address: usize) -> Option<Role> {
-        if self.marks[scatter(address as u64) % Self::MARKS] {
-            self.all.get(address as u64)
-        } else {
-            None
-        }
+        if self.marks.may_have(address) { self.all.get(address as u64) } else { None }
     }
 
     /// The role of a function whose calls are to be diverted.
@@ -218,6 +235,23 @@ impl Roles {
     }
 }
 
+/// A hash of the crate that each of these functions is in, by address.
+fn crates_of(functions: &List<usize>, object: &Loaded<'_>, image: &Image<'_>) -> Map<u32> {
+    let (mut crates, mut marks) = (Map::default(), Marks::new());
+    functions.iter().for_each(|&start| marks.add(start));
+    let (mut symbols, table) = image.symbols().unwrap_or_default();
+    while let [symbol, rest @ ..] = symbols {
+        symbols = rest;
+        let start = object.bias + symbol.st_value as usize;
+        if symbol.st_info & 0xF == STT_FUNC && marks.may_have(start) {
+            let name = names::crate_of(table.get(symbol.st_name as usize..).unwrap_or_default());
+            let mix = |hash: u32, &byte: &u8| scatter(u64::from(hash) << 8 | u64::from(byte));
+            crates.insert(start as u64, name.iter().fold(0, mix) >> Point::CRATE);
+        }
+    }
+    crates
+}
+
 /// `is_own` says that synctest is linked into the object. The error completes a sentence about it.
 fn patch(object: &Loaded<'_>, is_own: bool, is_late: bool) -> Result<(), &'static str> {
     if cfg!(sanitizer) || *UNDER_VALGRIND {
@@ -227,18 +261,17 @@ fn patch(object: &Loaded<'_>, is_own: bool, is_late: bool) -> Result<(), &'stati
     if is_own && image.symbols().is_none() {
         return Err("has been stripped of the symbols that tell its code from synctest's");
     }
-    let (roles, mut sites, mut are_minor) =
+    let (roles, mut sites, mut functions) =
         (Roles::of(object, &image), List::<Site>::new(), List::new());
     let constants = object.segment(libc::PT_GNU_RELRO).unwrap_or_default();
     let callee = |address| roles.callee(address);
     let callee = roles.has_callees.then_some(&callee as &dyn Fn(usize) -> Option<Role>);
     // An object with no unwind tables has no code but what the linker adds.
     let _ = image.for_each_function(|start, code| {
-        let role = roles.get(start);
-        if matches!(role, None | Some(Role::Minor)) {
+        if matches!(roles.get(start), None | Some(Role::Minor)) {
             arch::find_sites(start, code, callee, &constants, &mut sites);
-            while are_minor.len() < sites.len() {
-                are_minor.push(role.is_some() && roles.is_unoptimised);
+            while functions.len() < sites.len() {
+                functions.push(start);
             }
         }
     });
@@ -251,12 +284,15 @@ fn patch(object: &Loaded<'_>, is_own: bool, is_late: bool) -> Result<(), &'stati
 
     image.update_copy();
     let (mut room, mut is_complete) = (Room::below(object.start()), true);
+    let crates = crates_of(&functions, object, &image);
     let salt = (image.code.len() as u64) << 32;
     // A site's jump may use the bytes after it, so those must have their last value first.
-    while let (Some(site), Some(is_minor)) = (sites.pop(), are_minor.pop()) {
+    while let (Some(site), Some(function)) = (sites.pop(), functions.pop()) {
+        let is_minor = roles.is_unoptimised && roles.get(function).is_some();
         let is_load = matches!(site.role, Role::Atomic { is_load: true, .. });
         let number = scatter(salt | (site.address - image.code.start) as u64) << Point::FLAGS;
-        let number = number
+        let number = (number % (1 << Point::CRATE))
+            | crates.get(function as u64).unwrap_or(0) << Point::CRATE
             | if is_load { Point::LOAD } else { 0 }
             | if is_minor { Point::MINOR } else { 0 };
         is_complete &= arch::divert(&site, number, image.copy(site.address), &mut room).is_some();
