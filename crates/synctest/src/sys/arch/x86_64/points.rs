@@ -1,8 +1,8 @@
 //! Finds a function's atomic operations, and diverts each through a stub.
 //!
 //! A jump takes five bytes, and many atomic instructions are shorter. The jump then ends in the first
-//! bytes of the next instructions, which stay as they are, and the stub is put wherever those bytes
-//! make it lead. Chamith and others call that instruction punning (PLDI 2017).
+//! bytes of the next instructions, which stay as they are, and a jump to the stub is put wherever
+//! those bytes make it lead. Chamith and others call that instruction punning (PLDI 2017).
 
 use super::lengths::{self, Parts};
 use super::trampolines::{around_allocator, around_call, at_instruction};
@@ -13,6 +13,7 @@ use std::ops::Range;
 
 const LOCK: u8 = 0xF0;
 const JUMP: u8 = 0xE9;
+const JUMP_TO_NEXT_WORD: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
 /// A segment prefix, which a jump ignores.
 const PADDING: u8 = 0x2E;
 /// How far a stub may be from a site that can jump anywhere, so that it reaches what the site does.
@@ -135,7 +136,7 @@ pub fn divert(site: &Site, number: u32, code: &mut [u8], room: &mut Room) -> Opt
     let start = stub.address();
     stub.put(&[0x41, 0xBB]).put(&number.to_le_bytes()); // mov r11d, number
     stub.put(&[0x4C, 0x8D, 0x15]).put_distance(function)?; // lea r10, [function]
-    stub.put(&[0xFF, 0x25, 0, 0, 0, 0]); // jmp [the next word]
+    stub.put(&JUMP_TO_NEXT_WORD);
     let around = if site.role == Role::Allocator { around_allocator } else { around_call };
     stub.put(&(around as usize).to_le_bytes());
     let target = if matches!(site.form, Form::Direct(_)) { start } else { stub.address() };
@@ -151,19 +152,21 @@ fn divert_instruction(site: &Site, number: u32, code: &mut [u8], room: &mut Room
     if code[..length] != site.code[..length] || !std::is_x86_feature_detected!("xsave") {
         return None;
     }
+    let mut stub = Stub::new(room.take(site.near(), 128)?);
+    let start = stub.address();
+    stub.fill(site, number)?;
     // Each byte of padding gives up one free byte of the distance, and so leads somewhere else.
     (0..if length < 5 { length - 1 } else { 1 }).find_map(|padding| {
-        let (end, free) = (padding + 5, (length - padding - 1).min(4));
-        let window = if free == 4 {
-            site.near()
-        } else {
+        let (end, free, mut target) = (padding + 5, length - padding - 1, start);
+        if free < 4 {
             let fixed = distance(code.get(..end)?, end) >> (8 * free) << (8 * free);
             let first = (site.address + end).checked_add_signed(fixed)?;
-            first..first + (1 << (8 * free))
-        };
-        let mut stub = Stub::new(room.take(window, 128)?);
-        let jump = distance_from(site.address + end, stub.address())?;
-        stub.fill(site, number)?;
+            // Sites with the same bytes after them share a window, so only a second jump goes there.
+            let mut hop = Stub::new(room.take(first..first + (1 << (8 * free)), 16)?);
+            target = hop.address();
+            hop.put(&JUMP_TO_NEXT_WORD).put(&start.to_le_bytes());
+        }
+        let jump = distance_from(site.address + end, target)?;
         code[..padding].fill(PADDING);
         code[padding] = JUMP;
         code[padding + 1..end].copy_from_slice(&jump);
