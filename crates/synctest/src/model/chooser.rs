@@ -12,8 +12,11 @@ use crate::heap::{List, scatter};
 
 /// A chance is a number of cases in this many.
 const CERTAIN: u64 = 1 << 32;
-/// Visits are counted in a table of this size. Points that share an entry only seem more familiar.
-const VISITS: u32 = 1024;
+/// The last entry of the table that counts visits. Points that share an entry only seem more familiar.
+const LAST_VISITS: u32 = (1 << 13) - 1;
+/// After this many visits the chance that is left is too small to draw for.
+const FAMILIAR: u8 = 32;
+const NOBODY: Id = Id::MAX;
 
 /// How one schedule is drawn.
 #[derive(Clone, Copy, Default)]
@@ -72,19 +75,42 @@ struct Thread {
     first_stack: usize,
 }
 
+impl Thread {
+    /// The depth of the stack tells apart the callers of a function that many share, such as a lock's.
+    /// Only the place within a page is the same on every run, and for the root not even that.
+    #[inline(always)]
+    fn depth(&mut self, point: &Point) -> u64 {
+        const PAGE: usize = 4096;
+        if point.stack == 0 {
+            return 0;
+        }
+        if self.first_stack == 0 {
+            self.first_stack = point.stack;
+        }
+        (((point.stack | PAGE) - (self.first_stack & (PAGE - 1))) & (PAGE - 1)) as u64
+    }
+}
+
+#[inline(always)]
+fn bit_of(address: usize) -> u64 {
+    1 << ((address >> 2 ^ address >> 8) & 63)
+}
+
 /// Makes every choice of a seed. Threads are named by their slots, and chosen by their places in the
 /// list of those that can run.
 pub struct Chooser {
     random: Random,
     policy: Policy,
     threads: List<Thread>,
+    /// Has the [bit](bit_of) of every thread's pending address, so that most operations need no look.
+    pending: u64,
     admitted: u64,
-    visits: [u16; VISITS as usize],
+    visits: [u8; LAST_VISITS as usize + 1],
     /// The priorities that were last given below and above all others. Drawn ones lie between.
     lowest: u64,
     highest: u64,
     /// The running thread, if it is not to be paused because it has started another.
-    creator: Option<Id>,
+    creator: Id,
     /// What the draws that threads share are made from.
     shared_draws: u64,
 }
@@ -97,10 +123,11 @@ impl Chooser {
         let (lowest, highest) = (1 << 62, 1 << 63);
         Self {
             shared_draws: random.next(),
-            creator: None,
+            creator: NOBODY,
             random,
             policy,
             threads: List::new(),
+            pending: 0,
             admitted: 0,
             visits: [0; _],
             lowest,
@@ -110,7 +137,7 @@ impl Chooser {
 
     pub fn admit(&mut self, id: Id, creator: Id) {
         if self.policy.favours_creators && id != ROOT {
-            self.creator = Some(creator);
+            self.creator = creator;
         }
         self.admitted += 1;
         let thread =
@@ -138,13 +165,22 @@ impl Chooser {
         self.threads[id].priority = self.lowest;
     }
 
-    /// The place of the thread that is to run instead of `id`, which is at `point`.
+    /// Whether the thread `id` goes on past this site whatever else is so.
     #[inline(always)]
-    pub fn at_point(&mut self, id: Id, point: Point, others: &List<Id>, count: u32) -> Option<u32> {
-        let is_passed_over = point.site & Point::MINOR != 0 && self.policy.steady == 0;
-        if is_passed_over || matches!(self.creator, Some(creator) if creator == id) {
-            return None;
-        }
+    pub fn passes_over(&self, id: Id, site: u32) -> bool {
+        self.creator == id || site & Point::MINOR != 0 && self.policy.steady == 0
+    }
+
+    /// The place of the thread that is to run instead of `id`, which is at `point`. That is not
+    /// [passed over](Self::passes_over).
+    #[inline(always)]
+    pub fn at_point(
+        &mut self,
+        id: Id,
+        point: &Point,
+        others: &List<Id>,
+        count: u32,
+    ) -> Option<u32> {
         // A call may have made a thread with a higher priority able to run.
         let mut may_be_overtaken = point.address == 0;
         let is_ignored = self.policy.ignored_crates >> (point.site >> Point::CRATE) & 1 != 0;
@@ -155,7 +191,7 @@ impl Chooser {
                 false => self.drop_lowest(id),
             }
         }
-        if self.policy.follows_conflicts && point.is_after() {
+        if point.is_after() && self.pending & bit_of(point.address) != 0 {
             may_be_overtaken |= self.raise_rivals(point.address, others, count);
         }
         if !may_be_overtaken {
@@ -165,19 +201,26 @@ impl Chooser {
         if self.threads[others[place]].priority <= self.threads[id].priority {
             return None;
         }
-        self.threads[id].pending = if point.is_after() { 0 } else { point.address };
+        if self.policy.follows_conflicts && !point.is_after() {
+            self.threads[id].pending = point.address;
+            self.pending |= bit_of(point.address);
+        }
         Some(place)
     }
 
     #[inline(always)]
-    fn loses_priority(&mut self, id: Id, point: Point) -> bool {
+    fn loses_priority(&mut self, id: Id, point: &Point) -> bool {
         if self.policy.novel == 0 {
             return self.random.next() >> 32 < self.policy.steady;
         }
-        let place = point.site as u64 | self.depth(id, point) << 32;
-        let visits = &mut self.visits
-            [(scatter(place ^ place >> 20 ^ self.threads[id].order) % VISITS) as usize];
-        *visits += (*visits != u16::MAX) as u16;
+        let thread = &mut self.threads[id];
+        let place = point.site as u64 | if id == ROOT { 0 } else { thread.depth(point) << 32 };
+        let visits =
+            &mut self.visits[(scatter(place ^ place >> 20 ^ thread.order) & LAST_VISITS) as usize];
+        if *visits == FAMILIAR {
+            return false;
+        }
+        *visits += 1;
         let visits = *visits as u64;
         let draw = match self.policy.is_shared {
             true => Random(self.shared_draws ^ place ^ visits << 48).next(),
@@ -186,27 +229,13 @@ impl Chooser {
         (draw >> 32) * visits * visits < self.policy.novel
     }
 
-    /// The depth of the stack tells apart the callers of a function that many share, such as a lock's.
-    /// Only the place within a page is the same on every run, and for the root not even that.
-    #[inline(always)]
-    fn depth(&mut self, id: Id, point: Point) -> u64 {
-        const PAGE: usize = 4096;
-        if id == ROOT || point.stack == 0 {
-            return 0;
-        }
-        let thread = &mut self.threads[id];
-        if thread.first_stack == 0 {
-            thread.first_stack = point.stack;
-        }
-        ((point.stack + PAGE - thread.first_stack % PAGE) % PAGE) as u64
-    }
-
     /// Gives each thread that is about to use `address` an even chance to go next.
-    #[inline(always)]
     fn raise_rivals(&mut self, address: usize, others: &List<Id>, count: u32) -> bool {
         let (mut place, mut has_raised) = (0, false);
+        self.pending = 0;
         while place < count {
             let rival = &mut self.threads[others[place]];
+            self.pending |= bit_of(rival.pending);
             if rival.pending == address && address != 0 && self.random.next() >> 63 == 0 {
                 self.highest += 1;
                 rival.priority =
@@ -233,7 +262,8 @@ impl Chooser {
 
     #[inline(always)]
     pub fn note_running(&mut self, id: Id) {
-        (self.threads[id].pending, self.creator) = (0, None);
+        self.threads[id].pending = 0;
+        self.creator = NOBODY;
     }
 }
 

@@ -46,7 +46,7 @@ impl Point {
     }
 
     #[inline(always)]
-    pub fn is_after(self) -> bool {
+    pub fn is_after(&self) -> bool {
         self.site & Self::AFTER != 0
     }
 }

@@ -154,7 +154,7 @@ impl Model {
 
     /// [`Self::pauses_at`] for an atomic or a lock. The model must [want](Self::wants_points) it.
     #[inline(always)]
-    pub fn pauses_at_operation(&mut self, point: Point) -> bool {
+    pub fn pauses_at_operation(&mut self, point: &Point) -> bool {
         let Some(switching) = &mut self.switching else { return false };
         let is_alone = self.runnable.len == 0;
         let left = if is_alone { &mut switching.lone_points } else { &mut switching.points };
@@ -183,9 +183,10 @@ impl Model {
     }
 
     /// Whether another thread is to run at this point. If so, the current one is queued.
-    pub fn pauses_at(&mut self, point: Point) -> bool {
+    pub fn pauses_at(&mut self, point: &Point) -> bool {
         let Some(switching) = &mut self.switching else { return false };
-        let (id, queue) = (self.current, &mut self.runnable);
+        let id = self.current;
+        let queue = &mut self.runnable;
         let at = match &mut switching.script {
             Some(script) => script.visit(switching.running.1, point.site),
             None => 0,
@@ -197,16 +198,17 @@ impl Model {
             self.has_chosen = id != ROOT && queue.all() != [ROOT] || queue.len > 1;
             self.has_chosen_root = true;
         }
-        let place = match (&mut switching.chooser, &switching.script) {
-            (Some(chooser), _) => chooser.at_point(id, point, &queue.ring, queue.len),
-            (None, Some(script)) => script.wanted(at).map(|to| {
+        let place = match &mut switching.chooser {
+            Some(chooser) if chooser.passes_over(id, point.site) => return false,
+            Some(chooser) => chooser.at_point(id, point, &queue.ring, queue.len),
+            None => switching.script.as_ref().and_then(|script| {
+                let to = script.wanted(at)?;
                 let place = queue.all().iter().position(|&id| self.threads[id].number == to);
-                place.map_or_else(|| script.plain_choice(queue.all()), |place| place as u32)
+                Some(place.map_or_else(|| script.plain_choice(queue.all()), |place| place as u32))
             }),
-            (None, None) => None,
         };
         let Some(place) = place else { return false };
-        switching.pause = Some((point, at, place));
+        switching.pause = Some((*point, at, place));
         queue.push(id);
         true
     }

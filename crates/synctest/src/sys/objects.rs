@@ -185,6 +185,17 @@ pub fn loader_owners() -> [i32; 2] {
     unsafe { [(*(first as *const HeldMutex)).owner, (*(second as *const HeldMutex)).owner] }
 }
 
+/// Whether [`loader_owners`] has any. In a debug build, to copy its pair takes longer than this.
+#[inline(always)]
+pub fn has_loader_owner() -> bool {
+    let first = super::atomics::load(&LOADER_LOCKS) as usize;
+    let second = first + const { size_of::<libc::pthread_mutex_t>() };
+    // SAFETY: as above.
+    first != 0
+        && unsafe { (*(first as *const HeldMutex)).owner | (*(second as *const HeldMutex)).owner }
+            != 0
+}
+
 /// The objects that were loaded when the first bubble started.
 pub struct Objects {
     program_code: Range<usize>,

@@ -154,6 +154,30 @@ fn switches_take_no_time_and_a_spin_on_an_atomic_ends() {
     assert_eq!(synctest::elapsed(), Duration::ZERO);
 }
 
+#[cfg(target_arch = "x86_64")]
+#[synctest::test(schedules = 100)]
+fn a_switch_at_an_instruction_keeps_the_vector_registers() {
+    let count = AtomicU32::new(0);
+    // One thread has zeros in the upper half, which a CPU need not save.
+    let keep = |before: [u64; 4]| {
+        let mut after = [1_u64; 4];
+        // SAFETY: the CPU has AVX, and each pointer is to a value of the size that is used.
+        unsafe {
+            std::arch::asm!(
+                "vzeroupper; movdqu xmm3, [rsi]; cmp qword ptr [rsi + 16], 0; je 2f",
+                "vmovdqu ymm3, [rsi]",
+                "2: lock inc dword ptr [rdi]; lock inc dword ptr [rdi]; vmovdqu [rdx], ymm3",
+                in("rsi") &raw const before, in("rdx") &raw mut after, in("rdi") count.as_ptr(),
+                clobber_abi("C"),
+            );
+        }
+        assert_eq!(after, before);
+    };
+    if is_x86_feature_detected!("avx") {
+        both(|| keep([1, 2, 0, 0]), || keep([3, 4, 5, 6]));
+    }
+}
+
 #[synctest::test(seed = 0)]
 fn seed_zero_changes_no_code() {
     let code = || {

@@ -114,7 +114,7 @@ impl Engine {
     }
 
     /// A signal handler may be on the alternate stack, which all the threads share.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     pub(in crate::engine) fn may_switch(&self) -> bool {
         !self.is_evicting() && !self.carrier.is_alternate_stack(crate::sys::stack::pointer())
     }

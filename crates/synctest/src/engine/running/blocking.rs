@@ -105,7 +105,7 @@ fn let_seed_choose(handle: &mut Handle, point: Point) {
         }
         engine.world.collect(&mut engine.model);
     }
-    if engine.model.pauses_at(point) {
+    if engine.model.pauses_at(&point) {
         handle.schedule();
     }
     if matches!(handle.world.tree, Some(_)) {

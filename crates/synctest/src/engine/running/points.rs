@@ -37,7 +37,7 @@ pub fn at_operation(handle: &mut Handle, site: u32, address: usize) {
         && engine.model.call_outs == 0
         && engine.may_switch()
         && !is_in_loader(engine)
-        && engine.model.pauses_at_operation(Point { site, address, stack: stack::pointer() })
+        && engine.model.pauses_at_operation(&Point { site, address, stack: stack::pointer() })
     {
         handle.schedule();
     }
@@ -47,10 +47,8 @@ pub fn at_operation(handle: &mut Handle, site: u32, address: usize) {
 /// run. The engine needs those locks itself.
 #[inline(always)]
 pub(super) fn is_in_loader(engine: &mut Engine) -> bool {
-    match objects::loader_owners() {
-        [0, 0] => false,
-        owners => owners.contains(&engine.threads().own_thread_id()),
-    }
+    objects::has_loader_owner()
+        && objects::loader_owners().contains(&engine.threads().own_thread_id())
 }
 
 /// Patches the code that has been loaded, so that its atomics call `serve`.

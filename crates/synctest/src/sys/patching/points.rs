@@ -44,6 +44,8 @@ pub static HOOK: Hook = Hook {
 static LOADS: AtomicU64 = AtomicU64::new(0);
 /// Zero, or the address of a sorted `List` of the program's [runtime statics](names::is_runtime_static).
 static RUNTIME_STATICS: AtomicU64 = AtomicU64::new(0);
+/// Where the last of those ends, once there is a list. The heap and the stacks lie above.
+static END_OF_STATICS: AtomicU64 = AtomicU64::new(0);
 /// The first object that was not patched in full, and why.
 static SHORTFALL: OnceLock<&'static [u8]> = OnceLock::new();
 
@@ -128,14 +130,15 @@ pub fn shortfall() -> Option<&'static [u8]> {
 /// Whether `address` is in a static of std's or synctest's.
 #[inline(always)]
 pub fn is_runtime_static(address: usize) -> bool {
+    (address as u64) < atomics::load(&END_OF_STATICS) && is_among_statics(address)
+}
+
+fn is_among_statics(address: usize) -> bool {
     let list = atomics::load(&RUNTIME_STATICS);
-    if list == 0 {
-        return false;
-    }
     // SAFETY: the list is never freed or changed.
     let list = unsafe { &*(list as *const List<Range<usize>>) };
     let (mut low, mut high) = (0, list.len());
-    if address < list[low].start || address >= list[high - 1].end {
+    if address < list[low].start {
         return false;
     }
     while high - low > 1 {
@@ -215,7 +218,9 @@ impl Roles {
         }
         if !statics.is_empty() {
             statics.sort_unstable_by_key(|range| range.start);
+            let end = statics[statics.len() - 1].end;
             RUNTIME_STATICS.store(std::ptr::from_ref(heap::leak(statics)) as u64, SeqCst);
+            END_OF_STATICS.store(end as u64, SeqCst);
         }
         roles
     }

@@ -5,13 +5,17 @@
 //! those bytes make it lead. Chamith and others call that instruction punning (PLDI 2017).
 
 use super::lengths::{self, Parts};
-use super::trampolines::{around_allocator, around_call, at_instruction};
+use super::trampolines::{around_allocator, around_call, at_instruction, probe_cpu};
 use crate::heap::List;
 use crate::model::Point;
 use crate::sys::patching::{Role, Room};
 use std::ops::Range;
 
 const LOCK: u8 = 0xF0;
+/// The prefixes that make a `nop` a `pause`, and that leave it as it is.
+const PAUSE: u8 = 0xF3;
+const NO_PAUSE: u8 = 0x66;
+const NOP: u8 = 0x90;
 const JUMP: u8 = 0xE9;
 const JUMP_TO_NEXT_WORD: [u8; 6] = [0xFF, 0x25, 0, 0, 0, 0];
 /// A segment prefix, which a jump ignores.
@@ -35,6 +39,8 @@ pub struct Site {
 enum Form {
     /// It is atomic itself.
     Instruction,
+    /// It is `pause`, which waits for another core. The thread that a spin waits for is on this one.
+    Pause,
     /// It ends in the distance to this function.
     Direct(usize),
     /// It ends in the distance to a word that holds this function's address.
@@ -65,6 +71,8 @@ pub fn find_sites(
             if is_shared_atomic(code, at, &parts) {
                 sites.push(Site::new(start, code, at, parts, INSTRUCTION, Form::Instruction));
             }
+        } else if opcode == NOP && code[at] == PAUSE && parts.opcode == at + 1 {
+            sites.push(Site::new(start, code, at, parts, INSTRUCTION, Form::Pause));
         } else if let Some(callee) = callee
             && (opcode == 0xE8 || (is_relative && matches!(opcode, 0x8B | 0x8D | 0xFF)))
         {
@@ -129,8 +137,14 @@ impl Site {
 
 /// Gives `site` a stub, and changes `code`, which starts at the site, to lead there.
 pub fn divert(site: &Site, number: u32, code: &mut [u8], room: &mut Room) -> Option<()> {
-    let (Form::Direct(function) | Form::Indirect(function)) = site.form else {
-        return divert_instruction(site, number, code, room);
+    let function = match site.form {
+        Form::Direct(function) | Form::Indirect(function) => function,
+        Form::Instruction => return divert_instruction(site, number, code, room),
+        Form::Pause => {
+            // A debugger may have a breakpoint there.
+            code[0] = if code[0] == PAUSE { NO_PAUSE } else { code[0] };
+            return Some(());
+        }
     };
     let mut stub = Stub::new(room.take(site.near(), 64)?);
     let start = stub.address();
@@ -149,7 +163,7 @@ pub fn divert(site: &Site, number: u32, code: &mut [u8], room: &mut Room) -> Opt
 fn divert_instruction(site: &Site, number: u32, code: &mut [u8], room: &mut Room) -> Option<()> {
     let length = site.parts.end;
     // A debugger may have a breakpoint there.
-    if code[..length] != site.code[..length] || !std::is_x86_feature_detected!("xsave") {
+    if code[..length] != site.code[..length] || !probe_cpu() {
         return None;
     }
     let mut stub = Stub::new(room.take(site.near(), 128)?);

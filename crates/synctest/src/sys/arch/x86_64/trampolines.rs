@@ -8,10 +8,31 @@ use crate::sys::patching::points::{HOOK, Hook};
 use crate::sys::tls::{Slots, slots_symbol};
 use std::arch::naked_asm;
 use std::mem::offset_of;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// The x87, SSE, AVX and AVX-512 registers, and the most room that `xsave` takes for them.
 const COMPONENTS: u32 = 0xE7;
 const SAVED_SIZE: usize = 2688;
+
+/// All of those but SSE's, which few programs have in use at an atomic.
+const RARE: u32 = COMPONENTS & !2;
+
+/// Whether `xgetbv` can tell which components are in use: Intel's manual, volume 1, section 13.6.
+static TELLS_USE: AtomicBool = AtomicBool::new(false);
+
+/// Prepares [`at_instruction`], and returns whether the CPU has what that needs.
+pub fn probe_cpu() -> bool {
+    static PROBED: Once = Once::new();
+    let has_xsave = std::is_x86_feature_detected!("xsave");
+    PROBED.call_once(|| {
+        // SAFETY: a CPU with `xsave` has this leaf.
+        #[allow(unused_unsafe, reason = "newer compilers call it safe")]
+        let tells = has_xsave && unsafe { std::arch::x86_64::__cpuid_count(0xD, 1) }.eax & 4 != 0;
+        TELLS_USE.store(tells, SeqCst);
+    });
+    has_xsave
+}
 
 /// Goes to the label `9` unless there is a point. It changes `rax`, `rcx` and the flags.
 macro_rules! check {
@@ -81,6 +102,9 @@ pub unsafe extern "C" fn around_allocator() {
 /// | return address | the site's address | the operand's | rdi | the red zone | <- the function's rsp
 /// ```
 ///
+/// To save only SSE's registers is several times quicker than `xsave`. The others are then at their
+/// first values, which `xrstor` gives them again if another thread has used them.
+///
 /// Its unwind table skips the stub, which has none, and leads straight to the site.
 #[unsafe(naked)]
 pub unsafe extern "C" fn at_instruction() {
@@ -98,10 +122,23 @@ pub unsafe extern "C" fn at_instruction() {
         ".irp n, 0,1,2,3,4,5,6,7",
         "mov [rsp + 512 + 8 * \\n], rdx",
         ".endr",
-        "mov eax, {components}; xsave64 [rsp]; emms",
-        "mov rsi, [rbp + 48]; call [rip + {hook} + {serve}]",
+        "mov rsi, [rbp + 48]; cmp byte ptr [rip + {tells_use}], 0; je 7f",
+        "mov ecx, 1; xgetbv; test al, {rare}; jnz 7f",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "movaps [rsp + 160 + 16 * \\n], xmm\\n",
+        ".endr",
+        "stmxcsr [rsp + 24]; call [rip + {hook} + {serve}]",
+        "mov ecx, 1; xgetbv; test al, {rare}; jz 6f",
+        "mov eax, {rare}; xor edx, edx; xrstor64 [rsp]",
+        "6:",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "movaps xmm\\n, [rsp + 160 + 16 * \\n]",
+        ".endr",
+        "jmp 8f",
+        "7: mov eax, {components}; xor edx, edx; xsave64 [rsp]; emms",
+        "call [rip + {hook} + {serve}]",
         "mov eax, {components}; xor edx, edx; xrstor64 [rsp]",
-        "lea rsp, [rbp - 48]; pop r11; pop r10; pop r9; pop r8; pop rsi; pop rdx; pop rbp",
+        "8: lea rsp, [rbp - 48]; pop r11; pop r10; pop r9; pop r8; pop rsi; pop rdx; pop rbp",
         ".cfi_restore_state",
         "9: pop rcx; .cfi_def_cfa_offset 176",
         "pop rax; .cfi_def_cfa_offset 168",
@@ -116,5 +153,7 @@ pub unsafe extern "C" fn at_instruction() {
         in_allocator = const offset_of!(Slots, in_allocator),
         size = const SAVED_SIZE,
         components = const COMPONENTS,
+        rare = const RARE,
+        tells_use = sym TELLS_USE,
     )
 }
