@@ -27,6 +27,7 @@ TABLES = (
     processes.systems,
     search.rates,
     search.gallery,
+    search.policies,
     search.twins,
     scale.growth,
     scale.memory,
