@@ -13,8 +13,9 @@ use crate::sys::arch::Args;
 /// # Safety
 /// The call is sound with these arguments.
 pub unsafe fn dispatch(handle: &mut Handle, number: i64, args: &Args) -> Reply {
-    let (is_point, point) =
-        (is_point(handle, number, args[0] as i32), Point::call(Point::FREE + number as u32));
+    // The numbers that stand in for the calls which aarch64 lacks are negative.
+    let point = Point::call(Point::FREE + u32::from(number as u16));
+    let is_point = is_point(handle, number, args[0] as i32);
     if is_point {
         handle.offer_switch_at(point);
     }
