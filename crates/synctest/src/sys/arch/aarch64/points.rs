@@ -174,7 +174,8 @@ impl Stub<'_> {
     fn put_point(&mut self, site: &Site, number: u32) {
         // ldr x16, . + 24; blr x16; b . + 24
         self.put(&[0x5800_00D0, 0xD63F_0200, 0x1400_0006, number]);
-        self.put_address(site.address);
+        // A backtrace names the line of the byte before the address that it is given.
+        self.put_address(site.address + 1);
         self.put_address(at_instruction as *const () as usize);
     }
 }
