@@ -20,6 +20,7 @@ TABLES = (
     python.marker,
     overhead.paths,
     overhead.outside,
+    overhead.tracking,
     overhead.harness,
     overhead.build,
     processes.processes,

@@ -10,7 +10,7 @@ from . import programs
 from .catalog import EMPTY, HANDOFF, TASKS, THREADS, WAIT
 from .process import BENCH, Program
 from .programs import PROFILES
-from .table import Table, difference
+from .table import Table, difference, ratio
 from .timing import Figure, Timer, Workload, attempt
 
 # How many tests each of the modules `empty_plain` and `empty_bubble` has.
@@ -43,6 +43,18 @@ def outside(timer: Timer, words: Sequence[str]) -> None:
                 without = timer.cost(programs.unlinked(profile), workload)
                 linked = timer.cost(programs.linked_outside(profile), workload)
                 table.row(label, without, linked, difference(linked, without))
+
+
+def tracking(timer: Timer, words: Sequence[str]) -> None:
+    """synctest follows tasks only in a program with debug info, so a copy with none is the control."""
+    table = Table("tracking", "Following tasks (ns)", ["not followed", "followed", "ratio"], words)
+    followed = programs.attribute("debug")
+    messages = Workload("a message and its reply", "task-pingpong")
+    for workload in (*TASKS, messages, Workload("a task's start", "task-spawn")):
+        if table.wants(workload.label):
+            without = timer.cost(programs.without_debug_info(followed), workload)
+            ours = timer.cost(followed, workload)
+            table.row(workload.label, without, ours, ratio(ours, without))
 
 
 def _attribute_milliseconds(timer: Timer, profile: str) -> float:

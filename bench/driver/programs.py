@@ -79,6 +79,16 @@ def attribute(profile: str) -> Builder:
     return tests(profile, "--exact", "workload")
 
 
+def without_debug_info(inner: Builder) -> Builder:
+    def build() -> Program:
+        program, *arguments = inner().arguments
+        copy = f"{program}-stripped"
+        prepare(Program(("strip", "--strip-debug", "-o", copy, program)), "missing: needs strip")
+        return Program((copy, *arguments))
+
+    return build
+
+
 def cargo_synctest(profile: str) -> Builder:
     selection = ("--package=workloads", "--test=plain", *_profile(profile))
 

@@ -42,6 +42,8 @@ impl Job {
             "handoff" => threads::ring(size, ops, std::thread::park),
             "cancelled" => threads::ring(size, ops, threads::park_for_an_hour),
             "tasks" => tasks::on_stock_tokio(tasks::sleepers(size, ops)),
+            "task-pingpong" => tasks::on_stock_tokio(tasks::pingpong(ops)),
+            "task-spawn" => tasks::on_stock_tokio(tasks::spawn(ops)),
             "timers" => descriptors::sleep_among_timers(size, ops),
             "sockets" => descriptors::round_trips(size, ops),
             "idle-threads" => descriptors::sleep_among_blocked_readers(size, ops),

@@ -3,6 +3,7 @@
 use crate::descriptors::connections;
 use crate::{period, share};
 use tokio::net::TcpStream;
+use tokio::sync::mpsc::channel;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -19,6 +20,27 @@ pub async fn sleepers(size: u64, ops: u64) {
         }
     };
     (0..size).map(sleeper).collect::<JoinSet<_>>().join_all().await;
+}
+
+/// An operation is a message to another task and its reply.
+pub async fn pingpong(ops: u64) {
+    let ((ping, mut pings), (pong, mut pongs)) = (channel(1), channel(1));
+    tokio::spawn(async move {
+        while let Some(op) = pings.recv().await {
+            pong.send(op).await.unwrap();
+        }
+    });
+    for op in 0..ops {
+        ping.send(op).await.unwrap();
+        assert_eq!(pongs.recv().await, Some(op));
+    }
+}
+
+/// An operation starts a task that does nothing, and awaits it.
+pub async fn spawn(ops: u64) {
+    for _ in 0..ops {
+        tokio::spawn(async {}).await.unwrap();
+    }
 }
 
 /// An operation is one sleep, while `size` tasks wait on connections that stay silent.

@@ -186,7 +186,8 @@ fn command_behind(engine: &mut Engine, hold: Hold) -> Option<String> {
 }
 
 fn give_notice(engine: &mut Engine, hold: Hold) {
-    if engine.is_child() || engine.stands_by || !engine.account.take_notice() {
+    let is_for_test = engine.has_started_test && matches!(hold, Hold::Child(_));
+    if engine.is_child() || engine.stands_by || is_for_test || !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);

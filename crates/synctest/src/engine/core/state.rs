@@ -57,6 +57,8 @@ pub struct Engine {
     /// Set between the tests of a program that runs only some on virtual time. The bubble then has
     /// nothing to report, however long it waits.
     pub(in crate::engine) stands_by: bool,
+    /// Whether it has started a process for a test with the attribute. That gives its own notices.
+    pub has_started_test: bool,
     pub(in crate::engine) errand: Errand,
     /// The thread that is crashing a host, while the threads of that host finish their calls.
     pub(in crate::engine) crasher: Option<Id>,
@@ -83,6 +85,7 @@ impl Engine {
             failure: None,
             rescue: None,
             stands_by: false,
+            has_started_test: false,
             errand: Errand::None,
             crasher: None,
             runner: ROOT,

@@ -98,6 +98,7 @@ fn start(
         blocked: signals::blocked(),
         randomises: addresses::are_random(),
     };
+    crate::engine::with_engine(|handle| handle.has_started_test = true);
     let mut command = launch::this_program();
     command.args(libtest::select(test.name)).args(["--nocapture", "--test-threads=1"]);
     // Until the test starts, libtest's own lines go nowhere.
