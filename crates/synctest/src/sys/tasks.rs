@@ -108,6 +108,11 @@ pub fn activity(thread: i32) -> Activity {
     let Some(number @ 0..) = words.next().and_then(|word| word.parse().ok()) else {
         return Activity::Running;
     };
+    // A thread that has been woken shows its call until the CPU that is to run it has heard of that.
+    // In a virtual machine this can take milliseconds. Its state changes at once.
+    if state(format_args!("self/task/{thread}")) == Some(b'R') {
+        return Activity::Running;
+    }
     let mut values =
         words.flat_map(|word| usize::from_str_radix(word.trim_start_matches("0x"), 16));
     Activity::Blocked(number, std::array::from_fn(|_| values.next().unwrap_or(0)))
