@@ -114,17 +114,20 @@ fn a_stream_stays_whole_over_a_bad_link() {
 
 #[synctest::test]
 fn a_partition_holds_only_a_window_of_data_and_then_blocks_the_sender() {
-    let ([app, db], mut near, far) = connected_hosts();
+    let ([app, db], mut near, mut far) = connected_hosts();
     net::link(&app, &db).latency(ms(10));
     net::partition([&app], [&db]);
     near.set_write_timeout(Some(secs(60))).unwrap();
-    assert_eq!(takes(secs(60), || near.write(&vec![1; 64 << 20])).unwrap(), 4 << 20);
+    let sent = takes(secs(60), || near.write(&vec![1; 64 << 20])).unwrap();
+    // With no syscall user dispatch, data passes through a Unix socket, which holds a little more.
+    assert!((4 << 20..5 << 20).contains(&sent), "{sent}");
     let mut entry = libc::pollfd { fd: near.as_raw_fd(), events: libc::POLLOUT, revents: 0 };
     // SAFETY: there is one entry.
     assert_eq!(unsafe { libc::poll(&mut entry, 1, 0) }, 0);
     drop(near);
     net::heal();
-    assert_eq!(takes(ms(10), || drain(far)), 4 << 20);
+    takes(ms(10), || far.read_exact(&mut vec![0; 4 << 20])).unwrap();
+    assert_eq!(drain(far), sent as u64 - (4 << 20));
 }
 
 #[synctest::test]
