@@ -8,7 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import overhead, peers, processes, python, scale, search
+from . import network, overhead, peers, processes, python, scale, search
 from .process import Program
 from .timing import Timer, attempt
 
@@ -16,6 +16,9 @@ TABLES = (
     peers.threads,
     peers.native,
     peers.tokio,
+    network.network,
+    network.network_seeded,
+    network.network_hosts,
     python.asyncio,
     python.marker,
     overhead.paths,

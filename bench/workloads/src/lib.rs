@@ -2,6 +2,7 @@
 //! bubble, so the driver times the whole process from outside.
 
 mod descriptors;
+pub mod exchange;
 mod footprint;
 mod processes;
 pub mod tasks;
