@@ -168,7 +168,8 @@ fn a_connect_races_a_listen_in_another_process() {
         };
         assert_eq!(drain(TcpStream::connect(address).or_else(again).unwrap()), 0);
     });
-    (client(), server());
+    client();
+    server();
     assert_about(HOUR, ms(1));
 }
 
@@ -191,6 +192,7 @@ fn a_datagram_races_a_bind_in_another_process() {
         }
         socket.recv(&mut [0]).unwrap();
     });
-    (client(), server());
+    client();
+    server();
     assert_about(HOUR, ms(1));
 }
