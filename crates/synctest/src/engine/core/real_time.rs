@@ -187,7 +187,9 @@ fn command_behind(engine: &mut Engine, hold: Hold) -> Option<String> {
 
 fn give_notice(engine: &mut Engine, hold: Hold) {
     let is_for_test = engine.has_started_test && matches!(hold, Hold::Child(_));
-    if engine.is_child() || engine.stands_by || is_for_test || !engine.account.take_notice() {
+    // Nothing holds a program that is meant to be on real time, as pytest is before its first test.
+    let is_real = engine.may_serve && engine.config.clock == crate::config::Clock::Real;
+    if engine.is_child() || is_real || is_for_test || !engine.account.take_notice() {
         return;
     }
     let is_threads = |hold| matches!(hold, Hold::Computation | Hold::BusyLoop);
