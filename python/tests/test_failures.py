@@ -142,7 +142,9 @@ def test_a_loop_that_outlives_the_test_does_not_keep_its_task(run):
         async def test_next():
             assert len(asyncio.all_tasks()) == 1
     """
-    run(source, *ASYNC).assert_outcomes(passed=1, failed=1)
+    result = run(source, *ASYNC)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["Tasks:", "      at test_it.py:6, in test_polls"])
 
 
 def test_child_processes(run):

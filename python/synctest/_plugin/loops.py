@@ -174,7 +174,8 @@ def interrupt(frame: FrameType | None) -> bool:
     while frame:
         name = _MAIN_TASKS.get((frame.f_globals.get("__name__"), frame.f_code.co_name))
         task = frame.f_locals.get(name) if name else None
-        if isinstance(task, asyncio.Task):
+        # The backport of the runner for Python 3.10 has a class of its own for tasks.
+        if asyncio.isfuture(task):
             task.get_loop().call_soon_threadsafe(task.cancel)
             return True
         frame = frame.f_back

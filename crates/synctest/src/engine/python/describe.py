@@ -88,9 +88,11 @@ def awaits(awaited: object) -> list[tuple[FrameType, int]]:
 
 def tasks() -> Iterator[tuple[str, str, str, str]]:
     asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio")
+    # The backport of asyncio's runner uses the task class that is written in Python.
+    kinds = (asyncio.Task, asyncio.tasks._PyTask) if asyncio else ()
     # No library lists the tasks of every loop, or those of another thread.
     for task in gc.get_objects() if asyncio or trio else ():
-        if asyncio and issubclass(type(task), asyncio.Task) and task.get_loop().is_running():
+        if issubclass(type(task), kinds) and task.get_loop().is_running():
             name, calls = task.get_name(), awaits(task.get_coro())
         elif trio and type(task) is trio.lowlevel.Task:
             name, calls = task.name, awaits(task.coro)
