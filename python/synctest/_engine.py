@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import os
 import sys
@@ -22,8 +23,8 @@ from ctypes import (
     c_uint32,
     c_uint64,
 )
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 
 class Plan(ctypes.Structure):
@@ -84,7 +85,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "check_host": (c_char_p, _HOST),
     "enter_host": (c_char_p, _HOST, POINTER(c_uint16)),
     "leave_host": (None, _HOST, c_uint16),
-    "crash_host": (c_char_p, _HOST),
     "set_latency": (c_char_p, *_LINK, c_uint64),
     "set_jitter": (c_char_p, *_LINK, c_uint64),
     "set_loss": (c_char_p, *_LINK, c_double),
@@ -107,6 +107,18 @@ def find() -> ctypes.CDLL | None:
         function = getattr(process, f"synctest_{name}")
         function.restype, function.argtypes = result, arguments
     return process
+
+
+def crash(library: ctypes.CDLL, host: Host) -> bytes | None:
+    """Keeps the GIL meanwhile, since a thread that stopped with it would stop all the others.
+
+    A thread may stop just after it has asked for the GIL, and the caller then waits until another
+    has taken it. So a new one stands in line. No bytecode may run between its start and the crash.
+    """
+    crash_host = ctypes.PYFUNCTYPE(c_char_p, _HOST)(("synctest_crash_host", library))
+    steps = [partial(_thread.start_new_thread, int, ()), partial(crash_host, host)]
+    results: list[Any] = list(map(partial.__call__, steps))
+    return cast("bytes | None", results[1])
 
 
 def _check_version(loaded: str) -> None:

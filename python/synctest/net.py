@@ -35,6 +35,8 @@ __all__ = ["Host", "HostThread", "Link", "heal", "link", "partition"]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _LARGEST = 2**64 - 1
+# Seconds. They pass only if some thread never blocks.
+_LONGEST_SETTLING = 1
 
 
 def _library(function: str) -> ctypes.CDLL:
@@ -174,7 +176,7 @@ class Host:
         return thread
 
     def crash(self) -> None:
-        """Calls `synctest.wait()`, and then cuts the host's power.
+        """Cuts the host's power, once every thread has blocked or a second has passed.
 
         Its threads stop for good and run no `finally` block, its processes are killed, its file
         locks are released, and its sockets fall silent. A join of one of its threads never returns,
@@ -182,7 +184,12 @@ class Host:
 
         The next use of the host is a restart, which resets the connections that it had.
         """
-        _check("Host.crash()", self._library.synctest_crash_host(self._host))
+        _check_hosts("Host.crash()", [self])
+        # A thread that is at work may hold a lock of the whole interpreter, such as logging's.
+        settled = threading.Thread(target=self._library.synctest_wait, daemon=True)
+        settled.start()
+        settled.join(_LONGEST_SETTLING)
+        _check("Host.crash()", _engine.crash(self._library, self._host))
 
 
 class HostThread(threading.Thread, Generic[_T]):

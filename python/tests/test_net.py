@@ -139,12 +139,31 @@ def test_a_crash_stops_threads_that_wanted_the_interpreter(seed):
     with app.enter(socket.create_connection, ("db", 7), timeout=30) as client:
         time.sleep(2)
         db.crash()
+        before = list(log)
         with pytest.raises(TimeoutError):
             round_trip(client)
-        assert log == [1, 1, 1, 2, 2, 2]
+        assert log == before and log[:3] == [1, 1, 1]
         db.enter(int)
         with pytest.raises(ConnectionResetError):
             client.recv(1)
+
+
+@pytest.mark.parametrize(
+    "clock", [pytest.param(c, marks=marked(clock=c)) for c in ("ticking", "real")]
+)
+def test_a_crash_stops_threads_that_never_block(clock):
+    db, laps = net.Host("db"), []
+
+    def poll():
+        while True:
+            laps[:] = [time.monotonic()]
+
+    for _ in range(2):
+        db.spawn(poll)
+    db.crash()
+    before = list(laps)
+    time.sleep(0.02)
+    assert laps == before != []
 
 
 @marked

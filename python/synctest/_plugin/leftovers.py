@@ -13,6 +13,7 @@ from collections.abc import Collection
 import pytest
 
 from .. import _engine
+from ..net import HostThread
 
 
 class Leftovers:
@@ -22,9 +23,13 @@ class Leftovers:
 
     def note_all_but(self, older: Collection[threading.Thread]) -> None:
         new = set(threading.enumerate()).difference(older)
-        # A pool's workers are joined even if they are daemons.
+        # Of the daemons, a pool's are joined too, and a crashed host's may keep a lock for good.
         workers = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
-        self._threads += [thread for thread in new if not thread.daemon or thread in workers]
+        self._threads += [
+            thread
+            for thread in new
+            if not thread.daemon or thread in workers or isinstance(thread, HostThread)
+        ]
 
     def end_with_process(self, session: pytest.Session, number: int) -> None:
         """Python joins them at exit, which could take an hour or for ever.

@@ -55,6 +55,13 @@ pub fn let_others_run(handle: &mut Handle) {
     handle.step_aside();
 }
 
+/// Steps aside until no other thread of the process can run.
+pub fn let_others_block(handle: &mut Handle) {
+    while handle.model.has_runnable() && handle.may_switch() {
+        handle.step_aside();
+    }
+}
+
 /// Lets the clock jump to a whole second, if it may, so that sums of floating-point times are exact
 /// and a test reads the same fractions in each run.
 pub fn reach_whole_second() {

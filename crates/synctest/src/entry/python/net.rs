@@ -2,7 +2,7 @@
 
 use super::{Text, give, take};
 use crate::engine::life::retune;
-use crate::engine::{self, hosts, with_engine};
+use crate::engine::{hosts, with_engine};
 use crate::event::{HostNumber, LinkChange, Misuse};
 use crate::event::{check_host_name, host_address, host_address_v6};
 
@@ -78,15 +78,12 @@ extern "C" fn synctest_leave_host(host: &Host, to: HostNumber) {
     hosts::leave(host.bubble, to);
 }
 
-/// A thread that stopped for good while it had the interpreter's lock, or had asked for it, would
-/// stop all the others. So the crash comes when every other thread is blocked.
+/// The caller has the interpreter's lock, so no thread of the host does. One may be on its way to
+/// the lock's queue, with the mutex that guards it. So the others first run until they block.
 #[unsafe(no_mangle)]
 extern "C" fn synctest_crash_host(host: &Host) -> Text {
     host.act(|| {
-        // One that has been released from `wait` together with the caller may have run first.
-        while engine::wait().is_some()
-            && with_engine(|handle| handle.model().has_runnable()) == Some(true)
-        {}
+        with_engine(retune::let_others_block);
         hosts::crash(host.bubble, host.number)
     })
 }
