@@ -118,7 +118,7 @@ impl Plan {
 
     /// Adds the command and saves the timeline. If that fails, the error has both reports.
     fn complete(&self, failure: &mut Failure) -> Result<(), String> {
-        failure.command = self.command();
+        failure.command = self.command().map(Into::into);
         let Some(trace) = &self.trace else { return Ok(()) };
         let saved = trace.save(&failure.timeline, self.config.notices);
         saved.map_err(|message| format!("{message}\n\n{failure}"))

@@ -20,7 +20,7 @@ pub struct Failure {
     pub(crate) timeline: Box<Timeline>,
     pub(crate) summary: Box<Summary>,
     /// A shell command that repeats the run. The engine leaves it to the harness.
-    pub(crate) command: Option<String>,
+    pub(crate) command: Option<Box<str>>,
 }
 
 /// What went wrong.

@@ -24,7 +24,7 @@ macro_rules! fresh {
             order();
             if RandomState::new().hash_one(0) % 4 != 0 {
                 // SAFETY: as above.
-                _ = unsafe { $change };
+                let _ = unsafe { $change };
                 // SAFETY: as above.
                 assert!(!unsafe { $check });
             }
@@ -91,7 +91,7 @@ fn other_threads_and_leftovers() {
     let count = RandomState::new().hash_one(0) % 20;
     let threads: Vec<_> = (0..count).map(|_| thread::spawn(|| LOCAL.replace(1))).collect();
     assert!(threads.into_iter().all(|thread| thread.join().unwrap() == 0));
-    if count % 4 == 0 {
+    if count.is_multiple_of(4) {
         thread::spawn(|| {
             loop {
                 LEFTOVERS.fetch_add(1, SeqCst);
