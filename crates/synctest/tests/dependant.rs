@@ -115,7 +115,11 @@ fn nothing_passes_where_bubbles_cannot_run() {
          --target {}-unknown-linux-gnu",
         std::env::consts::ARCH
     );
-    let seen = shell(&test).has("0 passed; 1 failed; 2 ignored").lacks("warning");
+    let seen = shell(&test).has("0 passed; 1 failed; 2 ignored");
+    // A static target has no shared libraries. rustc says so, and a manifest cannot prevent that.
+    let seen =
+        seen.has("`synctest` (lib) generated 1 warning").has("unsupported crate type `cdylib`");
+    let seen = seen.lacks("(test \"two-words\") generated");
     assert_eq!(
         seen.has(&format!("passes ... ignored, {reason}")).stdout.matches(reason).count(),
         3
