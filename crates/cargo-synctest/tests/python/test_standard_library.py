@@ -64,11 +64,11 @@ class Threads(Timed):
         self.assertRaises(KeyboardInterrupt, time.sleep, 3600)
         self.assert_elapsed(60)
 
-    def test_a_child_has_real_time_and_beats_its_timeout(self):
-        time.sleep(86400)
-        child = [sys.executable, "-c", "import time; time.sleep(0.05); print(time.time())"]
+    def test_a_child_shares_the_clock_and_beats_its_timeout(self):
+        child = [sys.executable, "-c", "import time; time.sleep(599); print(time.time())"]
         childs_time = float(subprocess.check_output(child, timeout=600))
-        self.assertGreater(time.time() - childs_time, 86000)
+        self.assertEqual(time.time(), childs_time)
+        self.assert_elapsed(599)
 
 
 class Asyncio(Timed, unittest.IsolatedAsyncioTestCase):
