@@ -227,6 +227,19 @@ impl Lender {
         exiting
     }
 
+    /// Ends the real thread, which nothing will join. It is detached first, because `pthread_detach`
+    /// reads the thread's descriptor after it has let an exiting thread free that.
+    ///
+    /// # Safety
+    /// As for [`Self::exit`], and the thread is still joinable.
+    pub unsafe fn exit_detached(self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            next!(pthread_detach(self.pthread) -> i32);
+            self.order(EXIT, 0);
+        }
+    }
+
     /// Makes the real thread go on with the bubble's thread.
     ///
     /// # Safety

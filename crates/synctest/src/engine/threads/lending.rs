@@ -22,7 +22,7 @@ impl Threads {
             if self.spare[index].0.is_older_than(fit) {
                 let (_, stale) = self.spare.remove(index);
                 // SAFETY: no thread is on a spare lender, and the program has given up its handle.
-                unsafe { next!(pthread_detach(stale.exit(0).pthread()) -> i32) };
+                unsafe { stale.exit_detached() };
             } else if self.spare[index].0 == fit {
                 return Some(self.spare.remove(index).1);
             }
@@ -78,6 +78,10 @@ impl Part<'_, Threads> {
             match thread.fit {
                 Some(fit) if !thread.is_claimed && self.state.spare.len() < MOST_SPARE_LENDERS => {
                     self.state.spare.push((fit, lender));
+                }
+                Some(_) if thread.is_detached && !thread.is_claimed => {
+                    // SAFETY: the thread has ended, and the program has given up its handle.
+                    unsafe { lender.exit_detached() };
                 }
                 fit => {
                     // SAFETY: the thread has ended, and the caller is on another stack.
