@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from . import programs
@@ -46,6 +46,7 @@ def _milliseconds(timer: Timer, builder: Builder, **settings: object) -> Figure:
     return attempt(lambda: 1000 * timer.best(lambda: builder().run(settings)[0]))
 
 
+@cache
 def _template(folder: Path) -> Path:
     """A fresh PostgreSQL cluster that any user may copy."""
     tools = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
