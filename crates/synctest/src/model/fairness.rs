@@ -95,6 +95,12 @@ impl Model {
         is_starving
     }
 
+    /// Whether the next thread to run has been preempted since its last wait, and so is likely to
+    /// keep the CPU for a whole slice.
+    pub fn is_next_busy(&self) -> bool {
+        self.runnable.first().is_some_and(|next| self.threads[next].waits.is_busy)
+    }
+
     /// Called when the current thread runs again after a wait.
     #[inline(always)]
     pub fn finish_look(&mut self, read: fn(usize) -> Option<u64>) {

@@ -43,6 +43,10 @@ impl RunQueue {
         self.len += 1;
     }
 
+    pub(super) fn first(&self) -> Option<u32> {
+        (self.len != 0).then(|| self.ring[self.head])
+    }
+
     /// Moves a thread that is in the queue to its front.
     pub fn promote(&mut self, thread: u32) {
         self.straighten();

@@ -10,6 +10,8 @@ use crate::model::{Counted, Deadline, Passage, Scale, Stamp, Surroundings, Turn}
 const ROUND: u64 = 1024;
 /// How often I/O is collected while threads keep each other busy.
 const COLLECT_EVERY: u64 = 64;
+/// Locks and channels yield fewer times than this before they block.
+const BACKOFF: u64 = 64;
 /// How often the threads with a recheck look again. One of them may hold a lock that the loop wants.
 const RECHECK_EVERY: u64 = 4 * ROUND;
 /// How often the CPU time of paid turns is measured, which takes a system call.
@@ -84,7 +86,11 @@ fn act_on(handle: &mut Handle, turn: Turn, counted: Counted) {
             if count % COLLECT_EVERY == 0 || !handle.model.has_runnable() {
                 look_around(handle, count);
             }
-            handle.step_aside();
+            // A busy thread gives the CPU back at once to a thread that it wakes, but only after a
+            // slice to one that has yielded. So this one gets the chance to block first.
+            if count > BACKOFF || !handle.model.is_next_busy() {
+                handle.step_aside();
+            }
             if counted.excess == 1 || (counted.excess != 0 && count.is_power_of_two()) {
                 spin::probe_turns(handle, count);
             }
