@@ -12,7 +12,7 @@ GROWING = (
     ("sleeping threads", "sleepers", 100, 10_000),
     ("threads in a ring", "handoff", 100, 10_000),
     ("timers", "timers", 100, 10_000),
-    ("sockets", "sockets", 100, 10_000),
+    ("sockets", "sockets", 100, 5_000),
     ("idle connections read by threads", "idle-threads", 1, 1_000),
     ("idle connections read by tasks", "idle-tasks", 1, 1_000),
 )
