@@ -1,4 +1,4 @@
-//! Daemons under `synctest run`.
+//! Children and daemons under `synctest run`.
 
 use crate::support::*;
 
@@ -29,4 +29,10 @@ fn a_script_and_its_children_are_on_virtual_time_through_an_exec() {
 fn a_child_that_computes_loses_to_its_timeout() {
     let script = "timeout 0.2 awk 'BEGIN { while (1) i++ }'; echo $?";
     assert_eq!(synctest_run(&["sh", "-c", script]).seen().exits(0).out, "124\n");
+}
+
+#[test]
+fn a_child_that_is_interrupted_in_its_exec_still_joins() {
+    let folder = folder();
+    synctest_run(&["--timeout=1m", &compile(&folder, "slow_exec.c", &[])]).seen().exits(0);
 }

@@ -6,7 +6,7 @@ use super::state::Engine;
 use super::{real_time, survey};
 use crate::engine::tree::{Tree, Waited};
 use crate::event::Hold;
-use crate::model::tree::{FIRST, Place, Status, news};
+use crate::model::tree::{FIRST, Place, Status, fate, news};
 use crate::model::{NEVER, Passage, Point, Step, Surroundings};
 use crate::sys::kernel;
 use std::sync::atomic::Ordering::SeqCst;
@@ -254,6 +254,10 @@ pub fn run_apart(engine: &mut Engine) {
     let must_replay = engine.config.entropy.is_some();
     let Some(tree) = engine.world.live_tree() else { return };
     if must_replay || tree.page.settings.has_entropy.load(SeqCst) || !tree.has_baton() {
+        return;
+    }
+    // The program that an exec starts expects to find the baton here.
+    if tree.own().fate() & fate::STARTING != 0 {
         return;
     }
     let table = &tree.page.table;
