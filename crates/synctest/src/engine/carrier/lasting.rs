@@ -15,9 +15,6 @@ impl Carrier {
     /// All the memory that the watchdog writes, and the count by which it tells bubbles apart. It must
     /// have been started.
     pub(in crate::engine) fn lasting_memory(&self) -> Option<[Range<usize>; 6]> {
-        while watchdog::thread_id() == 0 {
-            kernel::give_way();
-        }
         let (mut stack, mut size) = (std::ptr::null_mut(), 0);
         // SAFETY: the watchdog never ends, and the attributes are used only once they have been filled.
         unsafe {

@@ -85,6 +85,10 @@ pub fn rouse() {
             _ => kernel::futex_wake(&STATE),
         }
     }
+    // While it starts, it has copies of the program's descriptors. One could keep a pipe from ending.
+    while THREAD_ID.load(SeqCst) == 0 {
+        kernel::futex_wait(&THREAD_ID, 0, NEVER);
+    }
 }
 
 fn start() {
@@ -113,19 +117,21 @@ pub fn stop() {
 }
 
 pub fn forget() {
+    THREAD_ID.store(0, SeqCst);
     STATE.store(ABSENT, SeqCst);
 }
 
 extern "C" fn watch_all(_: usize) -> usize {
     traps::release_counter();
-    actions::install_poke();
-    THREAD_ID.store(kernel::thread_id() as u32, SeqCst);
-    // SAFETY: the name ends in NUL.
-    unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_NAME, c"synctest".as_ptr()) };
-    let mut idle_ticks = 0;
     // SAFETY: takes no pointers. A table of its own keeps its reads of `/proc` from taking the
     // number that the program's next descriptor should get.
     unsafe { kernel::raw!(SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
+    actions::install_poke();
+    THREAD_ID.store(kernel::thread_id() as u32, SeqCst);
+    kernel::futex_wake(&THREAD_ID);
+    // SAFETY: the name ends in NUL.
+    unsafe { kernel::raw!(SYS_prctl, libc::PR_SET_NAME, c"synctest".as_ptr()) };
+    let mut idle_ticks = 0;
     loop {
         let active = || {
             Carrier::all().filter(|carrier| carrier.is_active() && !carrier.is_parked.load(SeqCst))
