@@ -109,8 +109,9 @@ pub fn activity(thread: i32) -> Activity {
         return Activity::Running;
     };
     // A thread that has been woken shows its call until the CPU that is to run it has heard of that.
-    // In a virtual machine this can take milliseconds. Its state changes at once.
-    if state(format_args!("self/task/{thread}")) == Some(b'R') {
+    // In a virtual machine this can take milliseconds. Its state changes at once. One that waits for a
+    // page or for a lock of the kernel's goes on by itself, whatever its call.
+    if matches!(state(format_args!("self/task/{thread}")), Some(b'R' | b'D')) {
         return Activity::Running;
     }
     let mut values =
