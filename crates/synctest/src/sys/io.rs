@@ -1,8 +1,10 @@
 //! System calls on descriptors that the engine makes for itself.
 
 use super::kernel::{self, error, raw};
+use super::net::Owned;
 use crate::heap::List;
 use crate::model::Stamp;
+use std::io::Write;
 use std::mem::MaybeUninit;
 
 /// Runs `call` with `fd` non-blocking.
@@ -35,6 +37,16 @@ pub fn close(fd: i32) -> isize {
 pub fn open(folder: i32, path: &std::ffi::CStr, flags: i32) -> isize {
     // SAFETY: the path is a string.
     unsafe { raw!(SYS_openat, folder, path.as_ptr(), flags) }
+}
+
+/// Another open file for the same pipe or terminal, which does not block.
+pub fn open_again(fd: i32) -> Option<Owned> {
+    let mut path = [0; 40];
+    write!(&mut path[..], "/proc/thread-self/fd/{fd}").ok()?;
+    let mode = kernel::status_flags(fd) & libc::O_ACCMODE;
+    let flags = mode | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
+    let own = open(libc::AT_FDCWD, std::ffi::CStr::from_bytes_until_nul(&path).ok()?, flags);
+    (own >= 0).then_some(Owned(own as i32))
 }
 
 /// Releases every lock that this process has on the file through `fd`.

@@ -2,8 +2,7 @@
 
 use super::io;
 use super::kernel::{self, raw};
-use std::ffi::CStr;
-use std::io::Write;
+use super::net::Owned;
 
 /// The major numbers of the slave ends of pseudoterminals, from the kernel's `devices.txt`.
 const SLAVE_DEVICES: std::ops::RangeInclusive<u32> = 136..=143;
@@ -45,14 +44,13 @@ pub fn has_input(fd: i32) -> bool {
 /// Runs `call` with a non-blocking descriptor of this terminal. Processes often share the open file
 /// of a slave, and must not find it non-blocking, so a slave is opened again where that is possible.
 pub fn without_blocking<T>(fd: i32, call: impl FnOnce(i32) -> T) -> T {
-    let Some(own) = open_again(fd) else { return io::without_blocking(fd, || call(fd)) };
-    let result = call(own);
-    // SAFETY: it was opened above.
-    unsafe { kernel::close(own) };
-    result
+    match open_again(fd) {
+        Some(own) => call(own.0),
+        None => io::without_blocking(fd, || call(fd)),
+    }
 }
 
-fn open_again(fd: i32) -> Option<i32> {
+fn open_again(fd: i32) -> Option<Owned> {
     let flags = kernel::status_flags(fd);
     // A new open file would not share a hang-up.
     if flags & libc::O_NONBLOCK != 0
@@ -61,9 +59,5 @@ fn open_again(fd: i32) -> Option<i32> {
     {
         return None;
     }
-    let mut path = [0; 40];
-    write!(&mut path[..], "/proc/thread-self/fd/{fd}").ok()?;
-    let flags = flags & libc::O_ACCMODE | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
-    let own = io::open(libc::AT_FDCWD, CStr::from_bytes_until_nul(&path).ok()?, flags);
-    (own >= 0).then_some(own as i32)
+    io::open_again(fd)
 }

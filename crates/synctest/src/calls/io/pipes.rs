@@ -63,6 +63,11 @@ fn attempt(
     let flags = kernel::status_flags(fd);
     if flags & O_NONBLOCK != 0 || flags & O_ACCMODE == wrong_mode {
         buffers.transfer(direction, fd)
+    } else if direction == Direction::Out
+        && flags & libc::O_DIRECT == 0
+        && let Some(own) = io::open_again(fd)
+    {
+        buffers.transfer(direction, own.0)
     } else if is_ready {
         // A pipe that is ready has room for this much.
         buffers.rest(0, PIPE_BUF).map_or(Ok(0), |part| part.transfer(direction, fd))
