@@ -272,9 +272,7 @@ impl Files {
     fn translate(&self, model: &Model, inode: Inode, field: Timestamp, time: Stamp) -> Stamp {
         let record = self.record(inode);
         let has = |flag| record.flags & flag != 0;
-        if (has(Record::IS_LITERAL) && matches!(field, Timestamp::Access | Timestamp::Modification))
-            || time > kernel::read_clock(libc::CLOCK_REALTIME)
-        {
+        if time > kernel::read_clock(libc::CLOCK_REALTIME) {
             return time;
         }
         let is_last_change = || self.mark_at(record.mark).is_none_or(|[real, _]| time <= real);
@@ -311,12 +309,14 @@ impl Part<'_, Files> {
         time: Stamp,
         must_match: bool,
     ) -> Stamp {
+        let can_be_set = matches!(field, Timestamp::Access | Timestamp::Modification);
         let shown = match self.began() {
+            Some(_) if can_be_set && self.record(inode).flags & Record::IS_LITERAL != 0 => time,
             Some(began) if time >= began => self.state.translate(self.model, inode, field, time),
             _ if must_match => time,
             _ => self.squeeze(self.model, time),
         };
-        if shown != time && matches!(field, Timestamp::Access | Timestamp::Modification) {
+        if shown != time && can_be_set {
             self.state.shown.insert(shown.wide() as u64, time);
         }
         shown
