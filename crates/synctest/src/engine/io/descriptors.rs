@@ -150,7 +150,7 @@ impl Descriptors {
     pub fn limit(&self) -> u32 {
         let own = protected().chain(self.hidden.iter().copied());
         let relay = self.net.relay.as_ref().map_or(0, |relay| relay.limit());
-        own.map(|fd| (fd + 1) as u32).fold(self.table.len().max(relay), u32::max)
+        own.map(|fd| (fd + 1).max(0) as u32).fold(self.table.len().max(relay), u32::max)
     }
 
     /// Adds a descriptor that has just been made.

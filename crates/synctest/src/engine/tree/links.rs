@@ -19,9 +19,9 @@ pub struct Links {
     pub library: i32,
 }
 
-/// Moves a descriptor that has just been opened out of the program's way.
+/// Moves a descriptor that has just been opened out of the program's way. Gives -1 for an error.
 fn hide(fd: i32) -> i32 {
-    let copy = io::duplicate(fd, kernel::FIRST_HIDDEN);
+    let copy = io::duplicate(fd, kernel::FIRST_HIDDEN).max(-1);
     // SAFETY: the caller has just opened it, and keeps only the copy.
     unsafe { kernel::close(fd) };
     copy
