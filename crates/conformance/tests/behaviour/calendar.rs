@@ -119,13 +119,14 @@ fn a_file_that_is_written_each_minute_shows_each_write() {
 fn writing_between_jumps_does_not_use_up_memory() {
     let file = tempfile::tempfile().unwrap();
     let resident_pages = || {
-        for _ in 0..100_000 {
+        for _ in 0..50_000 {
             std::os::unix::fs::FileExt::write_at(&file, b"x", 0).unwrap();
             sleep(secs(1));
         }
         let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
         sizes.split(' ').nth(1).unwrap().parse::<u64>().unwrap()
     };
-    let (before, later) = (resident_pages(), resident_pages());
-    assert!(later <= before + 256, "{before} pages became {later}");
+    // On a slow machine, a notice loads the debug info in one of the rounds. A leak grows in each.
+    let pages = [(); 3].map(|()| resident_pages());
+    assert!(pages.windows(2).any(|pair| pair[1] <= pair[0] + 128), "{pages:?}");
 }
