@@ -111,3 +111,24 @@ fn closed_connections_leave_no_descriptors() {
     (0..50).for_each(|_| round());
     assert_eq!(count(), before);
 }
+
+#[synctest::test]
+fn a_read_that_times_out_gets_what_is_below_the_low_water_mark() {
+    let (mut near, mut far) = connection();
+    // Once a child may have it, all of its bytes pass through the kernel.
+    std::process::Command::new("true").status().unwrap();
+    // SAFETY: the value is one `int`.
+    unsafe {
+        libc::setsockopt(
+            near.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_RCVLOWAT,
+            (&4 as *const i32).cast(),
+            4,
+        )
+    };
+    near.set_read_timeout(Some(secs(10))).unwrap();
+    let writer = thread::spawn(move || (sleep(secs(1)), far.write_all(b"x").unwrap(), far));
+    assert_eq!((near.read(&mut [0; 9]).unwrap(), synctest::elapsed()), (1, secs(10)));
+    writer.join().unwrap();
+}

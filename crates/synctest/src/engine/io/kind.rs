@@ -210,13 +210,15 @@ pub struct Connection {
     pub is_dialling: bool,
     /// Whether a `connect` has yet to give the outcome of that.
     pub is_unreported: bool,
+    /// Whether the program has shut it down both ways while it was open.
+    pub is_shut: bool,
     /// Whether its calls block, once the kernel has been asked. It holds only while the end is private.
     pub(super) blocks: Option<bool>,
 }
 
 impl Connection {
     pub(super) fn new(token: Token) -> Self {
-        Self { token, is_dialling: false, is_unreported: false, blocks: None }
+        Self { token, is_dialling: false, is_unreported: false, is_shut: false, blocks: None }
     }
 }
 

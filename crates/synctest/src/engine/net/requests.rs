@@ -42,6 +42,10 @@ pub enum Request {
         token: Token,
         options: Options,
     },
+    /// The socket comes with it, and is to show all that has arrived.
+    Reveal {
+        token: Token,
+    },
     /// Sends a byte with `MSG_OOB`.
     Urgent {
         token: Token,
@@ -82,7 +86,13 @@ pub enum Request {
 
 impl Request {
     pub fn needs_socket(&self) -> bool {
-        matches!(self, Self::Bind(_) | Self::Listen { backlog: Some(_), .. } | Self::Dial(_))
+        matches!(
+            self,
+            Self::Bind(_)
+                | Self::Listen { backlog: Some(_), .. }
+                | Self::Dial(_)
+                | Self::Reveal { .. }
+        )
     }
 }
 
@@ -267,6 +277,10 @@ impl Relay {
             Request::Configure { token, options } => {
                 self.network.configure(self.live(token)?, options);
                 self.size_buffers(token.end, is_local.then_some(fd));
+                Answer::Done
+            }
+            Request::Reveal { token } => {
+                self.reveal(self.live(token)?, fd);
                 Answer::Done
             }
             Request::Urgent { token, byte } => {

@@ -7,6 +7,7 @@
 use super::kept::Slot;
 use super::name::{Name, Token};
 use super::{Relay, Source};
+use crate::heap::List;
 use crate::model::net::{EndId, Opt, Phase};
 use crate::sys::kernel::{self, error};
 use crate::sys::net::{self, Owned};
@@ -45,6 +46,8 @@ pub(super) struct Wire {
     has_unread: bool,
     /// Whether it is among those whose data is being kept from the kernel.
     pub is_withheld: bool,
+    /// Whether the data in the socket has been sent again in one piece, and none has followed.
+    is_packed: bool,
 }
 
 impl Wire {
@@ -227,13 +230,51 @@ impl Relay {
         was_withheld
     }
 
-    /// Hands what has arrived for an end to the kernel, as far as there is room.
-    pub fn push(&mut self, id: EndId) {
-        let Wire { slot: Some(slot), far, is_private, .. } = self.wires[id] else { return };
-        let (fd, only_copies) = (self.kept.fd(slot), is_private || matches!(far, Far::Backlog(_)));
-        if is_private && !self.has_reached_low_water(id) {
+    /// Makes the socket of an end that is not private show all that has arrived, as far as it can.
+    /// `program` is that socket.
+    pub(super) fn reveal(&mut self, id: EndId, program: i32) {
+        self.push_all(id);
+        let Wire { slot: Some(slot), is_packed: false, has_given_end: false, .. } = self.wires[id]
+        else {
+            return;
+        };
+        if kernel::poll_one(self.kept.fd(slot), POLLOUT, 0) != 0 {
             return;
         }
+        // A few hundred short messages fill a Unix socket, so they are taken out and sent again as one.
+        // A peek stops short at an urgent byte, which must keep its place.
+        let mut unread = List::zeroed(net::unread(program) as u32);
+        if net::peek(program, &mut unread) == unread.len() as isize {
+            let count = net::receive(program, &mut unread).max(0) as usize;
+            self.network.put_back(id, &(*unread)[..count]);
+            self.push_all(id);
+            self.wires[id].is_packed = true;
+        }
+    }
+
+    /// A Unix socket is readable with any data in it, so less than the low-water mark is kept back.
+    fn must_look_empty(&self, id: EndId) -> bool {
+        let (wire, end) = (&self.wires[id], self.network.end(id));
+        self.network.readable(id) != 0
+            && (wire.far, end.phase) == (Far::Program, Phase::Open)
+            && !end.has_end_of_stream
+            && self.network.urgent(id).is_none()
+            && wire.slot.is_some_and(|slot| net::is_drained(self.kept.fd(slot)))
+    }
+
+    /// Hands what has arrived for an end to the kernel, if that is to make it readable.
+    pub fn push(&mut self, id: EndId) {
+        if self.has_reached_low_water(id)
+            || !(self.wires[id].is_private || self.must_look_empty(id))
+        {
+            self.push_all(id);
+        }
+    }
+
+    /// Hands over as much as there is room for.
+    fn push_all(&mut self, id: EndId) {
+        let Wire { slot: Some(slot), far, is_private, .. } = self.wires[id] else { return };
+        let (fd, only_copies) = (self.kept.fd(slot), is_private || matches!(far, Far::Backlog(_)));
         loop {
             let from = self.wires[id].copied;
             let (bytes, flags) = match (self.network.peek(id, from), self.network.urgent(id)) {
@@ -256,6 +297,7 @@ impl Relay {
                 true => self.wires[id].copied += count,
                 false => self.network.consume(id, count),
             }
+            self.wires[id].is_packed = false;
         }
         let wire = &mut self.wires[id];
         if self.network.end(id).has_end_of_stream

@@ -105,6 +105,16 @@ impl Queue<u8> {
         self.len = len;
     }
 
+    /// Adds bytes ahead of the rest.
+    pub fn prepend(&mut self, bytes: &[u8]) {
+        let mut rest = std::mem::take(self);
+        self.extend(bytes);
+        while let piece @ [_, ..] = rest.piece(0, rest.len) {
+            self.extend(piece);
+            rest.skip(piece.len() as u32);
+        }
+    }
+
     /// The bytes from index `from` that lie together, up to index `to`.
     pub fn piece(&self, from: u32, to: u32) -> &[u8] {
         if from >= to {

@@ -296,6 +296,14 @@ impl Network {
         }
     }
 
+    /// Undoes [`Self::consume`] for the last bytes that it has taken.
+    pub fn put_back(&mut self, id: EndId, bytes: &[u8]) {
+        let (sender, count) = (&mut self.ends[id ^ 1], bytes.len() as u32);
+        sender.bytes.prepend(bytes);
+        sender.arrived += count;
+        sender.urgent = sender.urgent.map(|index| index + count);
+    }
+
     /// The program will write no more.
     pub fn finish(&mut self, id: EndId) {
         self.ends[id].is_finished = true;

@@ -85,6 +85,13 @@ pub fn receive(fd: i32, room: &mut [u8]) -> isize {
     unsafe { raw!(SYS_recvfrom, fd, room.as_mut_ptr(), room.len(), MSG_DONTWAIT) }
 }
 
+/// As [`receive`], but the bytes stay in the socket.
+pub fn peek(fd: i32, room: &mut [u8]) -> isize {
+    let flags = MSG_DONTWAIT | libc::MSG_PEEK;
+    // SAFETY: the buffer is as long as stated.
+    unsafe { raw!(SYS_recvfrom, fd, room.as_mut_ptr(), room.len(), flags) }
+}
+
 /// The length and the sender of a datagram that has come.
 pub fn receive_from(fd: i32, room: &mut [u8]) -> Option<(usize, Address)> {
     let mut from = Address::ROOM;
@@ -112,6 +119,14 @@ pub fn unread(fd: i32) -> i32 {
     // SAFETY: the request fills one `int`.
     unsafe { raw!(SYS_ioctl, fd, libc::FIONREAD, &raw mut count) };
     count
+}
+
+/// Whether the other end of a Unix socket has read all that this one has sent.
+pub fn is_drained(fd: i32) -> bool {
+    let mut count = 0_i32;
+    // SAFETY: the request fills one `int`.
+    unsafe { raw!(SYS_ioctl, fd, libc::TIOCOUTQ, &raw mut count) };
+    count == 0
 }
 
 /// Tells sockets apart, in any process.

@@ -118,7 +118,7 @@ pub fn name(handle: &mut Handle, fd: i32, is_peer: bool, room: Room) -> Reply {
 pub fn shut_down(handle: &mut Handle, fd: i32, how: i32, call: impl Fn(i32) -> Reply) -> Reply {
     on_socket(handle, fd, |handle, id, socket| {
         if let Some(connection) = socket.connection {
-            return tcp::shut_down(handle, id, connection, call);
+            return tcp::shut_down(handle, id, (connection, how), call);
         }
         let stops_receiving = matches!(how, libc::SHUT_RD | libc::SHUT_RDWR);
         let reply = call(handle.descriptors().real(id));
@@ -275,6 +275,13 @@ pub fn count_queued(
 ) -> Option<Reply> {
     let id = handle.endpoint(fd).filter(|_| !result.is_null())?;
     let token = handle.descriptors().connection(id)?.token;
+    if !is_unsent && handle.descriptors().private_end(id).is_none() {
+        let _ = using(handle, id, |handle| {
+            streams::reveal(handle, id);
+            Ok(0)
+        });
+        return None;
+    }
     let count = match is_unsent {
         true => status(handle, token, Taking::Nothing).outstanding,
         false => handle.descriptors().count_unread(id)?,

@@ -173,8 +173,8 @@ pub fn name(handle: &mut Handle, id: EndpointId, is_peer: bool, room: Room) -> R
         let name = relay::Name::of(fd).ok_or(Forward)?;
         if is_peer {
             let status = status(handle, connection.token, Taking::Nothing);
-            let is_closed = status.is_finished && status.has_end_of_stream;
-            if is_closed || !matches!(status.phase, Phase::Open | Phase::Crashed) {
+            let has_opened = matches!(status.phase, Phase::Open | Phase::Crashed | Phase::Gone);
+            if !has_opened || super::tcp::is_closed(connection, &status) {
                 return Err(Failed(libc::ENOTCONN));
             }
         }

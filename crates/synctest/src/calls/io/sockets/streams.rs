@@ -7,11 +7,12 @@ use super::options::take_error;
 use super::{status, tell};
 use crate::calls::Reply;
 use crate::calls::Stop::Failed;
+use crate::calls::reply::from_kernel;
 use crate::engine::Handle;
 use crate::engine::io::{Direction, EndpointId};
 use crate::engine::net::{Request, Taking};
 use crate::model::net::Phase;
-use crate::sys::kernel;
+use crate::sys::{kernel, net};
 use libc::{EAGAIN, ECONNRESET, EPIPE, MSG_DONTWAIT, MSG_NOSIGNAL, MSG_OOB, MSG_PEEK};
 
 /// What is left of the buffers after `done` bytes, or at least the start of that.
@@ -135,6 +136,17 @@ pub fn receive(
         return Err(Failed(libc::EFAULT));
     }
     let (length, mut done) = (buffers.len(), 0);
+    let has_mark = handle.descriptors().socket(id).low_water > 1;
+    // Data below the low-water mark may wake nobody, so a read whose wait has failed looks once more.
+    let mut ended = None;
+    let mut wait = |handle: &mut Handle| match ended {
+        None if has_mark => {
+            ended = waiting.wait(handle, id);
+            None
+        }
+        None => waiting.wait(handle, id),
+        ended => ended,
+    };
     loop {
         // A peek starts over each time.
         let start = if is_peek { 0 } else { done };
@@ -152,7 +164,12 @@ pub fn receive(
                     count => Ok(count),
                 }
             }
-            None => receive_through_socket(handle, id, rest(buffers, start), flags, done == 0),
+            None => {
+                if is_peek || has_mark {
+                    reveal(handle, id);
+                }
+                receive_through_socket(handle, id, rest(buffers, start), flags, done == 0)
+            }
         };
         let outcome = match reply {
             Ok(0) => return Ok(done),
@@ -161,13 +178,34 @@ pub fn receive(
                 if done >= least || done == length || (is_peek && has_ended(handle, id)) {
                     return Ok(done);
                 }
-                if is_peek { waiting.wait(handle, id) } else { None }
+                if is_peek { wait(handle) } else { None }
             }
-            Err(Failed(EAGAIN)) => waiting.wait(handle, id),
+            Err(Failed(EAGAIN)) => wait(handle),
             failure => Some(failure),
         };
         if let Some(reply) = outcome {
             return if done == 0 { reply } else { Ok(done) };
+        }
+    }
+}
+
+/// Has the socket of an end that is not private show all that has arrived for it.
+pub fn reveal(handle: &mut Handle, id: EndpointId) {
+    if let Some(connection) = handle.descriptors().connection(id) {
+        let fd = handle.descriptors().real(id);
+        let _ = tell(handle, &Request::Reveal { token: connection.token }, fd);
+    }
+}
+
+/// A Unix socket does not know `MSG_TRUNC`.
+fn discard(fd: i32, length: usize) -> Reply {
+    let (mut room, mut done) = ([0; 1024], 0);
+    loop {
+        let part = room.len().min(length - done);
+        match from_kernel(net::receive(fd, &mut room[..part])) {
+            Ok(count) if count == part && done + count < length => done += count,
+            Ok(count) => return Ok(done + count),
+            failure => return if done == 0 { failure } else { Ok(done) },
         }
     }
 }
@@ -186,8 +224,11 @@ fn receive_through_socket(
     let Some(connection) = handle.descriptors().connection(id) else {
         return Err(Failed(libc::ENOTCONN));
     };
-    let flags = flags & (MSG_PEEK | MSG_OOB) | MSG_DONTWAIT;
-    let reply = message.transfer(Direction::In, handle.descriptors().real(id), flags);
+    let fd = handle.descriptors().real(id);
+    let reply = match flags & (MSG_PEEK | MSG_OOB) {
+        0 if flags & libc::MSG_TRUNC != 0 => discard(fd, message.buffers.len()),
+        flags => message.transfer(Direction::In, fd, flags | MSG_DONTWAIT),
+    };
     account(handle, id, Direction::In, &reply);
     if !matches!(reply, Ok(0) | Err(Failed(ECONNRESET))) || message.buffers.len() == 0 {
         return reply;

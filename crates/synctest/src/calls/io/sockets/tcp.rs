@@ -9,7 +9,7 @@ use crate::calls::reply::from_kernel;
 use crate::calls::{Reply, Stop};
 use crate::engine::Handle;
 use crate::engine::io::{Connection, EndpointId};
-use crate::engine::net::{self as relay, Answer, Dial, Request, Taking};
+use crate::engine::net::{self as relay, Answer, Dial, Request, Status, Taking};
 use crate::engine::running::ask;
 use crate::model::net::Phase;
 use crate::sys::net::{self, Address, Owned};
@@ -143,7 +143,7 @@ pub fn accepted(
 pub fn shut_down(
     handle: &mut Handle,
     id: EndpointId,
-    connection: Connection,
+    (connection, how): (Connection, i32),
     call: impl Fn(i32) -> Reply,
 ) -> Reply {
     let status = status(handle, connection.token, Taking::Nothing);
@@ -153,6 +153,20 @@ pub fn shut_down(
     handle.descriptors().make_public(id);
     call(handle.descriptors().real(id))?;
     handle.descriptors().note_use(id, true);
-    let is_closed = status.phase == Phase::Gone || (status.is_finished && status.has_end_of_stream);
-    if is_closed { Err(Failed(libc::ENOTCONN)) } else { Ok(0) }
+    if is_closed(connection, &status) {
+        return Err(Failed(libc::ENOTCONN));
+    }
+    if let Some(connection) = &mut handle.descriptors().socket(id).connection {
+        connection.is_shut |= how == libc::SHUT_RDWR && !status.has_end_of_stream;
+    }
+    Ok(0)
+}
+
+/// Whether the connection has gone, or both of its ends have finished.
+pub fn is_closed(connection: Connection, status: &Status) -> bool {
+    match status.options {
+        // When another process shuts an end down both ways, the relay takes it for closed.
+        None => !connection.is_shut,
+        Some(_) => status.phase == Phase::Gone || (status.is_finished && status.has_end_of_stream),
+    }
 }
