@@ -1,4 +1,4 @@
-//! Runs a case once on each side, and compares the two transcripts.
+//! Runs a case once on each side, and compares the transcripts.
 
 use synctest_conformance::fixture::{self, Run};
 use synctest_conformance::transcript;
@@ -22,27 +22,42 @@ macro_rules! cases {
         mod same {
             $(#[test]
             fn $case() {
-                crate::compare::both_sides(concat!(module_path!(), "::", stringify!($case)));
+                crate::compare::each_side(concat!(module_path!(), "::", stringify!($case)));
             })*
         }
     };
 }
 
-pub fn both_sides(case: &str) {
+pub fn each_side(case: &str) {
     let kernel = side("on_the_kernel", case);
     let expected = transcript::lines(&kernel.passed().output);
     assert!(!expected.is_empty(), "the case records nothing");
     println!("on the kernel:\n{}", expected.join("\n"));
 
-    let bubble = side("in_a_bubble", case);
-    let actual = transcript::lines(&bubble.output);
-    let differences: String = std::iter::zip(&expected, &actual)
-        .filter(|(expected, actual)| expected != actual)
-        .map(|(expected, actual)| format!("kernel: {expected}\nbubble: {actual}\n"))
-        .collect();
-    assert!(differences.is_empty(), "the two sides differ:\n{differences}");
-    bubble.passed();
-    assert_eq!(expected.len(), actual.len());
+    for fixture in ["in_a_bubble", "in_a_child"] {
+        let bubble = side(fixture, case);
+        let actual = transcript::lines(&bubble.output);
+        let differences: String = std::iter::zip(&expected, &actual)
+            .filter(|(expected, actual)| expected != actual)
+            .filter(|(expected, actual)| {
+                fixture != "in_a_child" || !is_documented(expected, actual)
+            })
+            .map(|(expected, actual)| format!("kernel: {expected}\nbubble: {actual}\n"))
+            .collect();
+        assert!(differences.is_empty(), "the kernel and {fixture} differ:\n{differences}");
+        bubble.passed();
+        assert_eq!(expected.len(), actual.len());
+    }
+}
+
+/// Whether the manual gives this as a way in which a child differs. It sees old files in the day before
+/// the bubble's start, and a reset gives it `POLLHUP` with no `POLLERR`.
+fn is_documented(expected: &str, actual: &str) -> bool {
+    let events = |events| format!(", 0) => Ok({events})");
+    expected.starts_with("modified(c\"/bin/sh\")")
+        || (expected.starts_with("await_events(")
+            && expected.ends_with(&events(libc::POLLHUP | libc::POLLERR))
+            && actual.ends_with(&events(libc::POLLHUP)))
 }
 
 fn side(fixture: &str, case: &str) -> Run {

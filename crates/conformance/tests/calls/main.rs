@@ -1,4 +1,4 @@
-//! Runs each case on the kernel and in a bubble, and compares every result and errno.
+//! Runs each case on the kernel, in a bubble and in a bubble's child, and compares every result and errno.
 //!
 //! A case is an `unsafe fn` that calls libc as a C program would. It has a process and an empty
 //! working directory to itself, so it may change signal handlers, and need not close or free.
@@ -75,4 +75,10 @@ fn on_the_kernel() {
 #[ignore = "fixture"]
 fn in_a_bubble() {
     compare::run_chosen(FAMILIES);
+}
+
+#[synctest::test]
+#[ignore = "fixture"]
+fn in_a_child() {
+    compare::alone(|| compare::run_chosen(FAMILIES));
 }

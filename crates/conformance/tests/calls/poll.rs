@@ -64,7 +64,7 @@ unsafe fn select_sets() {
     call!(select(100, set(&[input, near]), set(&[output, near]), null_mut(), null_mut()));
     get(input, 1);
     woken!(pselect(100, set(&[input]), null_mut(), null_mut(), null(), null()), close(output));
-    call!(select(100, set(&[50]), null_mut(), null_mut(), null_mut()));
+    call!(select(100, set(&[output]), null_mut(), null_mut(), null_mut()));
     call!(select(-1, null_mut(), null_mut(), null_mut(), null_mut()));
 }
 

@@ -71,6 +71,10 @@ unsafe fn low_water_mark() {
     woken!(get(near, 9), (put(far, 2), settle(), put(far, 3)));
     put(far, 2);
     expires!(poll(&mut pollfd { fd: near, events: POLLIN, revents: 0 }, 1, BRIEF_MS));
+    call!(recv(near, bytes(9), 9, MSG_DONTWAIT), put(far, 3));
+    woken!(await_events(near, POLLIN), set_option(near, SOL_SOCKET, SO_RCVLOWAT, 3));
+    call!(get(near, 9), put(far, 1));
+    woken!(get(near, 9), close(far));
 }
 
 unsafe fn timeouts() {

@@ -22,6 +22,7 @@ cases!(
     errors_come_once,
     a_closed_listener,
     queued_bytes,
+    a_peek_waits_for_many_short_messages,
     registered_before_connecting,
     edges,
     blocking_again,
@@ -300,6 +301,21 @@ unsafe fn queued_bytes() {
         *count
     );
     call!(recv(far, null_mut(), 100, MSG_TRUNC), get(far, 20_000));
+}
+
+unsafe fn a_peek_waits_for_many_short_messages() {
+    let ((near, far), room) = (tcp_pair(), bytes(3000));
+    let numbers = || (0..3000).map(|number| number as u8);
+    let writer = std::thread::spawn(move || {
+        set_option(near, IPPROTO_TCP, TCP_NODELAY, 1);
+        for byte in numbers() {
+            send(near, (&raw const byte).cast(), 1, 0);
+            usleep(1);
+        }
+    });
+    call!(recv(far, room, 3000, MSG_PEEK | MSG_WAITALL), recv(far, room, 3000, 0));
+    see!(numbers().eq(std::slice::from_raw_parts(room.cast::<u8>(), 3000).iter().copied()));
+    writer.join().unwrap();
 }
 
 unsafe fn next_event(epoll: c_int, timeout: c_int) -> i64 {
