@@ -36,3 +36,11 @@ fn a_child_that_is_interrupted_in_its_exec_still_joins() {
     let folder = folder();
     synctest_run(&["--timeout=1m", &compile(&folder, "slow_exec.c", &[])]).seen().exits(0);
 }
+
+#[test]
+fn a_fifo_keeps_the_words_of_a_writer_whose_exit_interrupts_the_open() {
+    let (folder, script) =
+        (folder(), "mkfifo f; (sleep 60; echo hello >f) & read word <f; echo $word");
+    let seen = synctest_run(&["--timeout=1m", "bash", "-c", script]).current_dir(&folder).seen();
+    assert_eq!(seen.exits(0).out, "hello\n");
+}

@@ -31,7 +31,8 @@ pub fn open(handle: &mut Handle, folder: i32, path: Path, flags: i32) -> Reply {
     };
     let block = Block::new(Wait::Fifo, Key::NONE, Deadline::NONE).rechecked(true);
     while !is_over() {
-        if handle.block_until(&block, |_| is_over()) == Some(Waker::Signal) {
+        // A writer may have come and gone before the signal, and a close would lose what it wrote.
+        if handle.block_until(&block, |_| is_over()) == Some(Waker::Signal) && !is_over() {
             // SAFETY: this call opened it, and the program has not been given it.
             opened.into_iter().for_each(|fd| unsafe { kernel::close(fd as i32) });
             return interrupted(handle, true);
