@@ -213,8 +213,8 @@ impl Model {
         true
     }
 
-    /// Called before a thread that steps aside is queued.
-    pub(super) fn note_step_aside(&mut self) {
+    /// Called when the current thread steps aside. A seed then tends to choose the others.
+    pub fn note_step_aside(&mut self) {
         let Some(switching) = &mut self.switching else { return };
         if let Some(chooser) = &mut switching.chooser {
             chooser.note_step_aside(self.current);

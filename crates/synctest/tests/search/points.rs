@@ -154,6 +154,18 @@ fn switches_take_no_time_and_a_spin_on_an_atomic_ends() {
     assert_eq!(synctest::elapsed(), Duration::ZERO);
 }
 
+#[synctest::test(schedules = 24, clock = "ticking", time_limit = "1s")]
+fn a_thread_whose_waits_end_at_once_starves_no_other() {
+    let is_done = AtomicBool::new(false);
+    let poll = || {
+        while !is_done.load(SeqCst) {
+            thread::park_timeout(Duration::from_nanos(900));
+        }
+    };
+    both(poll, || is_done.store(true, SeqCst));
+    assert!(synctest::elapsed() < Duration::from_millis(1));
+}
+
 #[cfg(target_arch = "x86_64")]
 #[synctest::test(schedules = 100)]
 fn a_switch_at_an_instruction_keeps_the_vector_registers() {

@@ -4,7 +4,7 @@ use super::{away, spin};
 use crate::config::Clock;
 use crate::engine::core::{Handle, real_time};
 use crate::event::Hold;
-use crate::model::{Counted, Deadline, Passage, Scale, Stamp, Surroundings, Turn};
+use crate::model::{Counted, Deadline, Passage, Scale, Stamp, State, Surroundings, Turn};
 
 /// A loop that keeps the CPU lets the other threads run once in this many turns.
 const ROUND: u64 = 1024;
@@ -80,8 +80,17 @@ fn act_on(handle: &mut Handle, turn: Turn, counted: Counted) {
     let has_met_deadline = counted.is_paid && pay(handle, turn, counted);
     let count = counted.count;
     match turn {
-        Turn::HandOff if count % COLLECT_EVERY == 0 => look_around(handle, count),
-        Turn::HandOff => {}
+        Turn::HandOff => {
+            if count % COLLECT_EVERY == 0 {
+                look_around(handle, count);
+            }
+            // Threads that keep waking each other must not starve the rest under a seed. Nor must
+            // one whose wait is so short that it is over already.
+            let model = &mut handle.model;
+            if count % ROUND == 0 || matches!(model.threads[model.current].state, State::Runnable) {
+                model.note_step_aside();
+            }
+        }
         Turn::Yield | Turn::Poll => {
             if count % COLLECT_EVERY == 0 || !handle.model.has_runnable() {
                 look_around(handle, count);
