@@ -116,6 +116,19 @@ fn a_file_that_is_written_each_minute_shows_each_write() {
 }
 
 #[synctest::test]
+fn a_time_that_was_set_by_hand_ends_at_a_write_that_passes_no_symbol() {
+    let file = tempfile::tempfile().unwrap();
+    file.set_modified(std::time::UNIX_EPOCH + secs(1000)).unwrap();
+    // SAFETY: the stream has a descriptor of its own, and the strings end in NUL.
+    unsafe {
+        let stream = libc::fdopen(libc::dup(std::os::fd::AsRawFd::as_raw_fd(&file)), c"w".as_ptr());
+        libc::fputs(c"line".as_ptr(), stream);
+        libc::fclose(stream);
+    }
+    assert_eq!(file.metadata().unwrap().modified().unwrap(), std::time::SystemTime::now());
+}
+
+#[synctest::test]
 fn writing_between_jumps_does_not_use_up_memory() {
     let file = tempfile::tempfile().unwrap();
     let resident_pages = || {

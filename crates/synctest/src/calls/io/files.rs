@@ -115,7 +115,12 @@ pub fn set_times(handle: &mut Handle, entry: Entry, times: In<[Stamp; 2]>, call:
                 kernel::set_file_times(entry.folder, entry.path.get(), [accessed, real]);
                 handle.files().note_given_time(inode, modified);
             }
-            _ => handle.files().note_literal_times(inode),
+            // The file system may have rounded them.
+            _ => {
+                let accessed = Stamp { seconds: status.st_atime, nanos: status.st_atime_nsec };
+                let modified = Stamp { seconds: status.st_mtime, nanos: status.st_mtime_nsec };
+                handle.files().note_literal_times(inode, [accessed, modified]);
+            }
         },
     }
     Ok(0)

@@ -231,19 +231,21 @@ impl Files {
             (old.flags & Record::IS_BORN, old.born)
         };
         let (flags, mark) = (is_born | Record::IS_CHANGED, self.count_marks());
-        self.set_record(inode, Record { flags, mark, born, changed, lead, order });
+        self.set_record(inode, Record { flags, mark, born, changed, lead, order, ..old });
     }
 
-    pub fn note_literal_times(&mut self, inode: Inode) {
-        let old = self.record(inode);
-        self.set_record(inode, Record { flags: old.flags | Record::IS_LITERAL, ..old });
+    pub fn note_literal_times(&mut self, inode: Inode, literal: [Stamp; 2]) {
+        self.set_record(inode, Record { literal, ..self.record(inode) });
     }
 
     /// The file has been given the real time that stands for `time`.
     pub fn note_given_time(&mut self, inode: Inode, time: Stamp) {
         let old = self.record(inode);
         let (flags, mark) = (old.flags & Record::IS_BORN | Record::IS_CHANGED, self.count_marks());
-        self.set_record(inode, Record { flags, mark, changed: time, lead: 0, ..old });
+        self.set_record(
+            inode,
+            Record { flags, mark, changed: time, lead: 0, literal: Default::default(), ..old },
+        );
     }
 
     /// Whether the bubble has several processes, and has made this file.
@@ -311,7 +313,7 @@ impl Part<'_, Files> {
     ) -> Stamp {
         let can_be_set = matches!(field, Timestamp::Access | Timestamp::Modification);
         let shown = match self.began() {
-            Some(_) if can_be_set && self.record(inode).flags & Record::IS_LITERAL != 0 => time,
+            Some(_) if can_be_set && self.record(inode).literal.contains(&time) => time,
             Some(began) if time >= began => self.state.translate(self.model, inode, field, time),
             _ if must_match => time,
             _ => self.squeeze(self.model, time),

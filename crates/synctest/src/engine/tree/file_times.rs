@@ -26,13 +26,13 @@ pub struct Record {
     pub lead: u64,
     /// The tree's count of changes at that change.
     pub order: u64,
+    /// The times of access and modification that the program has last set by hand.
+    pub literal: [Stamp; 2],
 }
 
 impl Record {
     pub const IS_BORN: u32 = 1;
     pub const IS_CHANGED: u32 = 1 << 1;
-    /// The program has set its times by hand since.
-    pub const IS_LITERAL: u32 = 1 << 2;
 }
 
 // SAFETY: its fields are integers.
