@@ -1,7 +1,7 @@
 //! The choices that a seed makes: where a thread is paused, and which one goes next.
 //!
 //! Each thread has a priority, and the highest runs. A [`Policy`] says when priorities change.
-//! `docs/seeds.md` has the measurements by which the policies were chosen.
+//! `docs/performance.md` has the measurements by which the policies were chosen.
 //!
 //! No choice may depend on the value of an address, or on whether memory has been used again, since
 //! both differ between a search and a replay. Only the addresses of live operations are compared.
