@@ -125,7 +125,8 @@ fn a_time_that_was_set_by_hand_ends_at_a_write_that_passes_no_symbol() {
         libc::fputs(c"line".as_ptr(), stream);
         libc::fclose(stream);
     }
-    assert_eq!(file.metadata().unwrap().modified().unwrap(), std::time::SystemTime::now());
+    let (status, now) = (file.metadata().unwrap(), std::time::SystemTime::now());
+    assert_eq!((status.modified().unwrap(), status.accessed().unwrap()), (now, now));
 }
 
 #[synctest::test]

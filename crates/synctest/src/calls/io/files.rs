@@ -117,9 +117,10 @@ pub fn set_times(handle: &mut Handle, entry: Entry, times: In<[Stamp; 2]>, call:
             }
             // The file system may have rounded them.
             _ => {
+                let is_given = !matches!(accessed.nanos, libc::UTIME_OMIT | libc::UTIME_NOW);
                 let accessed = Stamp { seconds: status.st_atime, nanos: status.st_atime_nsec };
                 let modified = Stamp { seconds: status.st_mtime, nanos: status.st_mtime_nsec };
-                handle.files().note_literal_times(inode, [accessed, modified]);
+                handle.files().note_literal_times(inode, is_given.then_some(accessed), modified);
             }
         },
     }

@@ -234,8 +234,10 @@ impl Files {
         self.set_record(inode, Record { flags, mark, born, changed, lead, order, ..old });
     }
 
-    pub fn note_literal_times(&mut self, inode: Inode, literal: [Stamp; 2]) {
-        self.set_record(inode, Record { literal, ..self.record(inode) });
+    pub fn note_literal_times(&mut self, inode: Inode, accessed: Option<Stamp>, modified: Stamp) {
+        let old = self.record(inode);
+        let literal = [accessed.unwrap_or(old.literal[Timestamp::Access as usize]), modified];
+        self.set_record(inode, Record { literal, ..old });
     }
 
     /// The file has been given the real time that stands for `time`.
@@ -313,7 +315,7 @@ impl Part<'_, Files> {
     ) -> Stamp {
         let can_be_set = matches!(field, Timestamp::Access | Timestamp::Modification);
         let shown = match self.began() {
-            Some(_) if can_be_set && self.record(inode).literal.contains(&time) => time,
+            Some(_) if can_be_set && self.record(inode).literal[field as usize] == time => time,
             Some(began) if time >= began => self.state.translate(self.model, inode, field, time),
             _ if must_match => time,
             _ => self.squeeze(self.model, time),
