@@ -82,12 +82,15 @@ fn counting_and_allocating() {
     assert!(elapsed() >= ms(20));
 }
 
+/// The deadline lies between two readings. It comes a few readings after the allowance, so that the
+/// clock does not yet follow the CPU, even on a slow machine.
 #[synctest::test]
 fn a_loop_on_the_clock_does_not_cross_a_deadline() {
-    let (start, sleeper) = (Instant::now(), after(ms(7), elapsed));
-    while start.elapsed() < ms(20) {}
-    assert_eq!(sleeper.join().unwrap(), ms(7));
-    assert_about(ms(20), SLACK);
+    let deadline = Duration::from_nanos(1_010);
+    let (start, sleeper) = (Instant::now(), after(deadline, elapsed));
+    while start.elapsed() < 3 * deadline {}
+    assert_eq!(sleeper.join().unwrap(), deadline);
+    assert_about(3 * deadline, SLACK);
 }
 
 #[synctest::test]
