@@ -1,5 +1,6 @@
 //! Pipes and FIFOs.
 
+use crate::handlers::interrupter;
 use crate::tools::*;
 
 cases!(
@@ -13,7 +14,11 @@ cases!(
     small_writes_stay_whole,
     splicing,
     splicing_from_tcp_ignores_the_flag,
-    fifos
+    fifos,
+    a_writer_counts_while_it_waits_to_open,
+    a_reader_that_comes_and_goes,
+    a_signal_during_an_open,
+    a_fifo_that_is_removed_during_an_open
 );
 
 unsafe fn reading() {
@@ -114,6 +119,54 @@ unsafe fn fifos() {
     woken!(get(input, 9), close(output));
     close(input);
     woken!(open(path, O_WRONLY) >= 0, open(path, O_RDONLY));
+}
+
+unsafe fn a_writer_counts_while_it_waits_to_open() {
+    let path = c"fifo".as_ptr();
+    mkfifo(path, 0o600);
+    let writer = blocked(|| open(path, O_WRONLY));
+    let input = open(path, O_RDONLY | O_NONBLOCK);
+    call!(get(input, 1));
+    let output = writer.join().unwrap();
+    // On the kernel, `blocked` has files open while the writer gets its number.
+    assert!(output < input || !synctest::is_active());
+    call!(put(output, 2), get(input, 9), close(output), get(input, 9));
+}
+
+unsafe fn a_reader_that_comes_and_goes() {
+    let path = c"fifo".as_ptr();
+    mkfifo(path, 0o600);
+    for flags in [O_RDONLY | O_NONBLOCK, O_RDWR] {
+        let writers = [(); 2].map(|()| blocked(|| open(path, O_WRONLY)));
+        see!(writers.iter().any(|writer| writer.is_finished()));
+        close(open(path, flags));
+        for writer in writers {
+            call!(close(writer.join().unwrap()));
+        }
+    }
+}
+
+unsafe fn a_signal_during_an_open() {
+    let path = c"fifo".as_ptr();
+    mkfifo(path, 0o600);
+    let interrupt = interrupter(0);
+    woken!(open(path, O_RDONLY), interrupt());
+    call!(open(path, O_WRONLY | O_NONBLOCK));
+    woken!(open(path, O_WRONLY), interrupt());
+    let input = open(path, O_RDONLY | O_NONBLOCK);
+    call!(get(input, 1), close(input));
+    let interrupt = interrupter(SA_RESTART);
+    woken!(open(path, O_RDONLY) >= 0, (interrupt(), settle(), open(path, O_WRONLY)));
+}
+
+unsafe fn a_fifo_that_is_removed_during_an_open() {
+    let (path, other) = (c"fifo".as_ptr(), c"other".as_ptr());
+    call!(mkfifo(path, 0o600), link(path, other));
+    let writer = blocked(|| open(path, O_WRONLY));
+    call!(unlink(path));
+    settle();
+    let input = open(other, O_RDONLY | O_NONBLOCK);
+    call!(put(writer.join().unwrap(), 2), get(input, 9));
 }
 
 /// poll(2) calls a pipe full while its last page still has room.

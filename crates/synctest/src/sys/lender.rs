@@ -27,11 +27,12 @@ pub const ALTERNATE_STACK: usize = 16 << 10;
 const PARKED: u32 = 0;
 const EXIT: u32 = 1;
 const CARRY_ON: u32 = 2;
+const RUN: u32 = 3;
 
 /// Lives in the lender's own frame.
 struct Post {
     order: AtomicU32,
-    /// What to return from the thread, or the stack pointer to go on at.
+    /// What to return from the thread, the stack pointer to go on at, or the address of a [`Job`].
     value: AtomicUsize,
     /// The lender's own stack pointer while it runs the bubble's thread.
     home: AtomicUsize,
@@ -44,7 +45,16 @@ struct Post {
     has_served: AtomicBool,
 }
 
-/// A lender that is parked. To give it an order uses this up.
+/// Work that a lender does itself.
+#[repr(C)]
+struct Job<T> {
+    /// Takes the address of this job.
+    start: unsafe fn(usize),
+    work: fn(&T),
+    data: T,
+}
+
+/// A lender that is parked, or at a job. To give it its last order uses this up.
 pub struct Lender {
     post: *const Post,
     pthread: libc::pthread_t,
@@ -105,8 +115,17 @@ extern "C" fn lend(greeting: usize) -> usize {
         arrived
     };
     kernel::futex_wake(arrived);
-    while post.order.load(SeqCst) == PARKED {
-        kernel::futex_wait(&post.order, PARKED, NEVER);
+    loop {
+        match post.order.load(SeqCst) {
+            PARKED => kernel::futex_wait(&post.order, PARKED, NEVER),
+            RUN => {
+                let job = post.value.load(SeqCst);
+                // SAFETY: `run` has put a job there, which begins with the function for its type.
+                unsafe { (*(job as *const unsafe fn(usize)))(job) };
+                post.order.store(PARKED, SeqCst);
+            }
+            _ => break,
+        }
     }
     if post.order.load(SeqCst) == CARRY_ON {
         // SAFETY: `carry_on` gave a saved stack pointer that the carrier will not use again.
@@ -160,7 +179,7 @@ impl Lender {
 
     #[inline(always)]
     fn post(&self) -> &Post {
-        // SAFETY: the lender is parked, so its frame is live.
+        // SAFETY: the lender has not had its last order, so its frame is live.
         unsafe { &*self.post }
     }
 
@@ -194,6 +213,35 @@ impl Lender {
         let thread_pointer = super::tls::thread_pointer_of(self.pthread);
         // SAFETY: the caller's promise, and the parked lender uses nothing below the gap.
         unsafe { arch::prepare(self.post().top - reserved, entry, thread_pointer) }
+    }
+
+    /// Has the lender run `work` and park again. The data moves to its stack, and lasts as long as it does.
+    ///
+    /// # Safety
+    /// It is parked, and has never had a thread. It gets no other order until it has parked again.
+    pub unsafe fn run<T: Sync>(&self, data: T, work: fn(&T)) -> *const T {
+        unsafe fn start<T>(job: usize) {
+            // SAFETY: `lend` passes the address of a job of this type.
+            let job = unsafe { &*(job as *const Job<T>) };
+            (job.work)(&job.data);
+        }
+        let post = self.post();
+        let address =
+            (post.top - ALTERNATE_STACK - size_of::<Job<T>>()) & !(align_of::<Job<T>>() - 1);
+        let job = address as *mut Job<T>;
+        // SAFETY: no thread uses that part of the stack, and the lender's own frames stay above it.
+        let data = unsafe {
+            job.write(Job { start: start::<T>, work, data });
+            &raw const (*job).data
+        };
+        post.value.store(address, SeqCst);
+        post.order.store(RUN, SeqCst);
+        kernel::futex_wake(&post.order);
+        data
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.post().order.load(SeqCst) == PARKED
     }
 
     /// Whether the thread holds a robust mutex, which only a real exit releases.

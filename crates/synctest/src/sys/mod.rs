@@ -16,6 +16,7 @@ pub mod net;
 pub mod next;
 pub mod objects;
 pub mod observing;
+pub mod opening;
 pub mod patching;
 pub mod processes;
 pub mod pthread;

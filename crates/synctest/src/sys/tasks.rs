@@ -2,21 +2,24 @@
 
 use super::arch::Args;
 use super::kernel::{self, raw};
+use super::net::Owned;
 use crate::heap::List;
 use crate::model::Stamp;
 use std::fmt::Arguments;
 use std::io::Write;
 
-/// Reads something under `/proc` to its end with `read` or `getdents64`, and gives `take` each piece.
-fn read_all(path: Arguments<'_>, number: i64, mut take: impl FnMut(&[u8])) -> Option<()> {
-    let (mut name, mut buffer) = ([0; 64], [0_u8; 2048]);
+fn open(path: Arguments<'_>) -> Option<i32> {
+    let mut name = [0; 64];
     write!(&mut name[..63], "/proc/{path}").ok()?;
     let flags = libc::O_RDONLY | libc::O_CLOEXEC;
     // SAFETY: the name ends in NUL.
     let fd = unsafe { raw!(SYS_openat, libc::AT_FDCWD, name.as_ptr(), flags) } as i32;
-    if fd < 0 {
-        return None;
-    }
+    (fd >= 0).then_some(fd)
+}
+
+/// Reads something under `/proc` to its end with `read` or `getdents64`, and gives `take` each piece.
+fn read_all(path: Arguments<'_>, number: i64, mut take: impl FnMut(&[u8])) -> Option<()> {
+    let (fd, mut buffer) = (open(path)?, [0_u8; 2048]);
     loop {
         let args = kernel::args!(fd, buffer.as_mut_ptr(), buffer.len());
         // SAFETY: both calls fill a buffer, which is as long as stated.
@@ -75,8 +78,22 @@ pub fn has_exited(thread: i32) -> bool {
 
 /// The letter for the state of the thread with this folder under `/proc`: proc_pid_stat(5).
 pub fn state(folder: Arguments<'_>) -> Option<u8> {
+    state_in(kernel::read_proc_bytes(format_args!("{folder}/stat"), &mut [0; 64]))
+}
+
+/// Opens the file from which [`read_state`] reads a thread's state.
+pub fn open_state(thread: i32) -> Owned {
+    Owned(open(format_args!("self/task/{thread}/stat")).unwrap_or(-1))
+}
+
+pub fn read_state(fd: i32) -> Option<u8> {
     let mut buffer = [0; 64];
-    let line = kernel::read_proc_bytes(format_args!("{folder}/stat"), &mut buffer);
+    // SAFETY: the buffer is as long as stated.
+    let length = unsafe { raw!(SYS_pread64, fd, buffer.as_mut_ptr(), buffer.len(), 0) };
+    state_in(&buffer[..length.max(0) as usize])
+}
+
+fn state_in(line: &[u8]) -> Option<u8> {
     // The state follows the name, which may have any bytes in it.
     line.get(line.iter().rposition(|&byte| byte == b')')? + 2).copied()
 }
@@ -134,6 +151,16 @@ pub fn epoll_members(epoll: i32) -> Option<List<i32>> {
     read_all(format_args!("self/fdinfo/{epoll}"), libc::SYS_read, keep)?;
     let members = str::from_utf8(&text).ok()?.lines().filter_map(|line| line.strip_prefix("tfd:"));
     members.map(|member| member.split_ascii_whitespace().next()?.parse().ok()).collect()
+}
+
+/// Whether the path at that address, which another thread is opening, names a FIFO.
+pub fn is_fifo(folder: i32, path: usize) -> bool {
+    // SAFETY: the status is plain data with room for the result, and the kernel checks the address.
+    unsafe {
+        let mut status: libc::stat = kernel::zeroed();
+        raw!(SYS_newfstatat, folder, path, &raw mut status, 0);
+        status.st_mode & libc::S_IFMT == libc::S_IFIFO
+    }
 }
 
 /// Whether nothing comes on this descriptor unless a process sends it, and nobody owes it an answer.

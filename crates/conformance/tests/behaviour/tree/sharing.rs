@@ -41,6 +41,13 @@ fn a_fifo() {
 }
 
 #[synctest::test]
+fn a_fifo_whose_reader_closes_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "mkfifo f; (: >f; echo a) & sleep 3600; : <>f; wait";
+    assert_eq!(takes(HOUR, || output(shell(script).current_dir(&folder))), "a");
+}
+
+#[synctest::test]
 fn a_unix_listener() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("socket");

@@ -8,6 +8,7 @@ pub mod gate;
 pub mod hosts;
 mod nested;
 mod notifier;
+mod opening;
 mod ownership;
 pub mod points;
 pub mod process;
@@ -18,5 +19,6 @@ pub mod rewinding;
 mod spawn;
 
 pub use notifier::start_notifier;
+pub use opening::{finish_opening, start_opening};
 pub use ownership::{is_whole_program, owns_carrier};
 pub use spawn::spawn;

@@ -15,7 +15,7 @@ pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Resu
     super::points::before_thread(handle);
     let lender = match handle.threads.take_spare_lender(attributes.fit()) {
         Some(lender) => lender,
-        None => Lender::start(attributes, |create| call_out(handle, create))?,
+        None => start_lender(handle, attributes)?,
     };
     let carrier = handle.carrier;
     let stack = if start.is_from_std() { lender.alternate_stack() } else { NO_ALTERNATE_STACK };
@@ -28,6 +28,10 @@ pub fn spawn(handle: &mut Handle, attributes: &Attributes, start: Start) -> Resu
     handle.signals().admit(id, attributes.mask(), stack);
     carrier.note_progress();
     Ok(id)
+}
+
+pub(super) fn start_lender(handle: &mut Handle, attributes: &Attributes) -> Result<Lender, i32> {
+    Lender::start(attributes, |create| call_out(handle, create))
 }
 
 /// Runs `create` as the program's own code, because the allocator's lock may be with a thread that

@@ -158,6 +158,7 @@ fn is_rest(number: i64, &[first, second, third, fourth, ..]: &Args) -> bool {
         libc::SYS_rt_sigtimedwait => {
             third == 0 && kernel::read_word(first).is_some_and(|set| set != actions::bit(SIGTIMER))
         }
+        libc::SYS_openat => tasks::is_fifo(first as i32, second),
         libc::SYS_read | libc::SYS_recvfrom => tasks::is_unprompted(first as i32),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_epoll_wait => is_idle_epoll(),

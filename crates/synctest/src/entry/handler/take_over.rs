@@ -128,7 +128,9 @@ unsafe fn make(handle: &mut Handle, call: &SystemCall, waited: u64, may_restart:
     let reply = unsafe {
         match number {
             libc::SYS_futex => futex::take_over(handle, args),
-            libc::SYS_openat => decode!(calls::io::fifos::open(handle, args[0], args[1], args[2])),
+            libc::SYS_openat => {
+                decode!(calls::io::fifos::open(handle, args[0], args[1], args[2], args[3]))
+            }
             _ => calls::dispatch(handle, number, args),
         }
     };
