@@ -32,6 +32,13 @@ fn a_child_that_computes_loses_to_its_timeout() {
 }
 
 #[test]
+fn processes_that_compute_at_the_same_time_keep_the_exact_allowance() {
+    let folder = folder();
+    let program = compile(&folder, "computing_together.c", &[]);
+    synctest_run(&["--clock=exact", &program]).seen().exits(0);
+}
+
+#[test]
 fn a_child_that_is_interrupted_in_its_exec_still_joins() {
     let folder = folder();
     synctest_run(&["--timeout=1m", &compile(&folder, "slow_exec.c", &[])]).seen().exits(0);

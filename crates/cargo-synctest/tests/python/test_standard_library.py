@@ -66,9 +66,11 @@ class Threads(Timed):
 
     def test_a_child_shares_the_clock_and_beats_its_timeout(self):
         child = [sys.executable, "-c", "import time; time.sleep(599); print(time.time())"]
+        before = time.time()
         childs_time = float(subprocess.check_output(child, timeout=600))
-        self.assertEqual(time.time(), childs_time)
-        self.assert_elapsed(599)
+        self.assertAlmostEqual(childs_time - before, 599, places=3)
+        # The output may end just before the exit. subprocess then sleeps for 1 ms and looks again.
+        self.assertAlmostEqual(time.time(), childs_time, delta=0.002)
 
 
 class Asyncio(Timed, unittest.IsolatedAsyncioTestCase):

@@ -121,8 +121,7 @@ impl Model {
         let (count, excess) = (*count, if *count > allowed { *count - allowed } else { 0 });
         let is_free = excess == 0
             && matches!(self.clock, Clock::Exact)
-            && matches!(self.allowance.follows, None)
-            && !self.elsewhere.is_running;
+            && matches!(self.allowance.follows, None);
         Counted { count, excess, is_paid: !is_free }
     }
 

@@ -37,7 +37,7 @@ impl Handle {
             }
             _ => false,
         };
-        if counted.is_paid || !is_routine {
+        if counted.is_paid || !is_routine || engine.model.elsewhere.is_running {
             act_on(self, turn, counted);
         }
     }
@@ -48,7 +48,10 @@ impl Handle {
         let engine = &mut **self;
         let counted = engine.model.count(Turn::HandOff);
         engine.busy.turns += 1;
-        if counted.is_paid || counted.count % COLLECT_EVERY == 0 {
+        if counted.is_paid
+            || counted.count % COLLECT_EVERY == 0
+            || engine.model.elsewhere.is_running
+        {
             act_on(self, Turn::HandOff, counted);
         }
     }
@@ -77,6 +80,10 @@ impl Handle {
 
 #[inline(never)]
 fn act_on(handle: &mut Handle, turn: Turn, counted: Counted) {
+    // A turn that is free must still see how far another process has moved the clock.
+    if !counted.is_paid && handle.model.elsewhere.is_running && !handle.is_evicting() {
+        real_time::pass(handle, 0, Passage::Tick);
+    }
     let has_met_deadline = counted.is_paid && pay(handle, turn, counted);
     let count = counted.count;
     match turn {
