@@ -6,8 +6,8 @@ use crate::calls::{Reply, Stop, serve};
 use crate::engine::carrier::watchdog;
 use crate::engine::life::descendants::{self, Ticket};
 use crate::engine::life::{is_whole_program, owns_carrier};
-use crate::engine::orphans;
 use crate::engine::{Handle, in_forked_child, starting_others, with_engine, without_traps};
+use crate::engine::{orphans, tree};
 use crate::harness::ambient::program;
 use crate::harness::descendants::Admission;
 use crate::harness::environment::Strings;
@@ -31,8 +31,9 @@ struct Start {
 
 impl Start {
     fn begin(ticket: Option<Ticket>) -> Self {
-        if ticket.is_none() {
-            with_engine(|handle| handle.expect_child()).unwrap_or_else(orphans::note_starting);
+        if ticket.is_none() && with_engine(|handle| handle.expect_child()).is_none() {
+            tree::expect_outsider();
+            orphans::note_starting();
         }
         Self { child: None, ticket }
     }
@@ -46,6 +47,8 @@ impl Drop for Start {
             None => handle.outside().note_child(child),
         };
         if with_engine(note).is_none() {
+            // The bubble's threads may have looked for it before it was there.
+            tree::expect_outsider();
             orphans::note_started(child);
         }
         kernel::set_errno(errno);

@@ -103,6 +103,16 @@ pub fn set_subreaper(is_subreaper: bool) -> bool {
     unsafe { raw!(SYS_prctl, libc::PR_SET_CHILD_SUBREAPER, is_subreaper) == 0 }
 }
 
+/// The children of every thread of a process that is stopped. `None` if they cannot be listed.
+pub fn of_stopped(process: i32) -> Option<List<i32>> {
+    let mut children = List::new();
+    for thread in tasks::list(format_args!("{process}/task"))?.iter() {
+        let own = tasks::read_numbers(format_args!("{process}/task/{thread}/children"))?;
+        own.iter().for_each(|&child| children.push(child));
+    }
+    Some(children)
+}
+
 /// The children of the main thread, which is the one that the kernel gives orphans to while it
 /// lives. `None` if they cannot be listed.
 pub fn of_main_thread() -> Option<List<i32>> {

@@ -169,6 +169,57 @@ fn a_static_program_and_its_orphan_are_outside() {
     }
 }
 
+/// Reads what is written to the other end of `ours`. A jump would end the read with an error.
+fn read_in_time(mut ours: std::os::unix::net::UnixStream) -> u8 {
+    let mut byte = [0];
+    ours.set_read_timeout(Some(secs(100))).unwrap();
+    ours.read_exact(&mut byte).unwrap();
+    byte[0]
+}
+
+#[synctest::test]
+fn an_orphan_is_found_whenever_it_moves_to_an_ancestor() {
+    const LATE_ORPHAN: &str = r#"
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(int count, char **words) {
+            if (atoi(words[1])) usleep(atoi(words[1]));
+            if (fork()) return 0;
+            usleep(5000);
+            write(1, "x", 1);
+        }"#;
+    let folder = tempfile::tempdir().unwrap();
+    let program = compile(folder.path(), LATE_ORPHAN, &["-static"]);
+    for microseconds in (0..500).step_by(5) {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+        let mut child = shell(&format!("('{program}' {microseconds}; true); true"))
+            .stdout(std::os::fd::OwnedFd::from(theirs))
+            .spawn()
+            .unwrap();
+        assert_eq!(read_in_time(ours), b'x');
+        assert!(child.wait().unwrap().success());
+    }
+}
+
+#[synctest::test]
+fn the_child_of_a_stopped_process_holds_the_clock_until_it_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = compile(folder.path(), STATIC, &["-static"]);
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    let parent = fork(|| {
+        let output = std::os::fd::OwnedFd::from(theirs);
+        let mut child = Command::new(&program).stdout(output).spawn().unwrap();
+        kill(std::process::id() as i32, libc::SIGSTOP);
+        assert!(child.wait().unwrap().success());
+    });
+    assert!(libc::WIFSTOPPED(status_of(parent, libc::WUNTRACED)));
+    assert_eq!(read_in_time(ours), b'1');
+    sleep(HOUR);
+    assert_jumps();
+    kill(parent, libc::SIGCONT);
+    join(parent);
+}
+
 #[synctest::test(children = "outside")]
 fn children_may_be_left_outside() {
     assert_ne!(run("date -u +%Y"), "2000");

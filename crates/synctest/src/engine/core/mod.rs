@@ -13,6 +13,7 @@ mod review;
 mod schedule;
 mod state;
 mod survey;
+mod sweep;
 mod world;
 
 pub use super::outside::Process;

@@ -90,7 +90,7 @@ impl World {
         }
         if news & news::OUTSIDE != 0 {
             tree.wake_conditions(model);
-            self.outside.look_for_children();
+            self.look_for_outsiders();
         }
         if news & news::EXIT != 0 {
             if may_have_orphans {

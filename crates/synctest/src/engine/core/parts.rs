@@ -68,9 +68,7 @@ impl Engine {
     /// The current thread is about to start a child, and will then give the outside its id.
     pub fn expect_child(&mut self) {
         self.world.descriptors.expect_outsider();
-        if let Some(tree) = self.world.live_tree() {
-            tree.owe_news(news::OUTSIDE);
-        }
+        crate::engine::tree::expect_outsider();
         self.world.before_child();
         self.world.outside.expect_child();
         self.model.note_unrepeatable(Hold::Child(0));

@@ -230,7 +230,11 @@ impl Surroundings for World {
             model.note_unrepeatable(hold);
             return Some(hold);
         }
-        let Some(hold) = self.own_outside(model) else {
+        let mut hold = self.own_outside(model);
+        if matches!(self.tree, Some(_)) {
+            hold = self.sweep(hold);
+        }
+        let Some(hold) = hold else {
             if self.outside.do_locks_need_time() {
                 return Some(Hold::StaticLock);
             }

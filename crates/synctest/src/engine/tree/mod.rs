@@ -12,7 +12,9 @@ pub use file_times::{FileTimes, Record};
 pub use journal::Command;
 pub use links::Links;
 pub use page::{LAYOUT, Page};
-pub use waiting::{Waited, depart, depart_from_any_thread, is_member, note_membership, ring};
+pub use waiting::{
+    Waited, depart, depart_from_any_thread, expect_outsider, is_member, note_membership, ring,
+};
 
 use crate::event::{Hold, ThreadNumber};
 use crate::heap::List;

@@ -9,7 +9,7 @@ use super::search::Search;
 use crate::config::Config;
 use crate::event::{Hold, ThreadNumber};
 use crate::model::net::MOST_HOSTS;
-use crate::model::tree::{MOST_PROCESSES, Place, SharedClock, Table};
+use crate::model::tree::{MOST_PROCESSES, Place, SharedClock, Sweep, Table};
 use crate::model::{NEVER, Stamp, nanoseconds};
 use crate::sys::processes;
 use std::cell::UnsafeCell;
@@ -181,6 +181,7 @@ pub struct Page {
     pub has_grandchildren: AtomicBool,
     /// Whether the tree has had a connection to the outside, through which it may have asked anything.
     pub has_met_outside: AtomicBool,
+    pub sweep: Sweep,
     pub table: Table,
     /// What holds each process whose standing says that something does.
     pub holds: [SharedHold; MOST_PROCESSES as usize],

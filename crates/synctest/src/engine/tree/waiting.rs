@@ -57,15 +57,22 @@ fn hand_to_next(page: &Page, baton: Baton, gone: Place) {
     hand_on(page, baton, next.unwrap_or(FIRST));
 }
 
+fn expect_outsider_at(page: &Page, place: Place) {
+    page.news_owed.fetch_or(news::OUTSIDE, SeqCst);
+    page.sweep.begin_at(&page.table, place);
+}
+
 /// Takes a process that goes on living out of the tree. Its parent then finds a child that is outside.
 pub fn depart(page: &Page, place: Place) {
     if place == FIRST {
         return end(page);
     }
-    page.news_owed.fetch_or(news::OUTSIDE, SeqCst);
+    expect_outsider_at(page, place);
     let baton = page.table.baton();
     let has_baton = baton.holder() == place;
     page.table.remove(place);
+    // Another of its threads may have taken its turn in the sweep just before.
+    expect_outsider_at(page, place);
     ring(&page.table[place]);
     if has_baton {
         hand_to_next(page, baton, place);
@@ -84,6 +91,14 @@ pub fn note_membership(membership: Option<(&'static Page, Place)>) {
 
 pub fn is_member() -> bool {
     !PAGE.load(SeqCst).is_null()
+}
+
+/// Called by any thread that starts a child that is outside.
+pub fn expect_outsider() {
+    // SAFETY: it is null or a page, and pages stay mapped.
+    if let Some(page) = unsafe { PAGE.load(SeqCst).as_ref() } {
+        expect_outsider_at(page, PLACE.load(SeqCst));
+    }
 }
 
 /// [`depart`], for a thread outside the bubble that is about to replace the program.

@@ -5,11 +5,13 @@
 //! word means something by itself, and each change can be made again.
 
 mod clock;
+mod sweep;
 mod table;
 #[cfg(test)]
 mod tests;
 
 pub use clock::{Elsewhere, SharedClock};
+pub use sweep::Sweep;
 pub use table::{Baton, FIRST, MOST_PROCESSES, Others, Place, Process, Status, Table};
 
 /// What a process says of itself when it gives up the baton.

@@ -47,6 +47,7 @@ pub struct Process {
     deadline: AtomicU64,
     /// Orders the processes that are ready.
     ticket: AtomicU64,
+    birth: AtomicU64,
 }
 
 impl Process {
@@ -57,6 +58,11 @@ impl Process {
 
     pub fn id(&self) -> i32 {
         self.id.load(SeqCst)
+    }
+
+    /// A number above zero, and above that of every ancestor.
+    pub fn birth(&self) -> u64 {
+        self.birth.load(SeqCst)
     }
 
     pub fn standing(&self) -> u32 {
@@ -169,6 +175,7 @@ impl Table {
             self.change(place, Status::Vacant, Status::Reserved)
         })?;
         let process = &self[place];
+        process.birth.store(self.changes.load(SeqCst), SeqCst);
         process.id.store(0, SeqCst);
         process.parent.store(parent, SeqCst);
         process.number.store(number, SeqCst);

@@ -74,3 +74,30 @@ fn a_jump_fails_once_the_clock_has_moved() {
     assert_eq!((clock.advance(6), clock.advance(2)), (6, 6));
     assert!(!clock.jump(5, 100));
 }
+
+#[test]
+fn a_sweep_goes_from_young_to_old_whatever_the_places() {
+    let (table, sweep) = (table(3), Sweep::default());
+    table.remove(1);
+    let youngest = table.reserve(100, 4, 0).unwrap();
+    table.set_status(youngest, Status::Idle);
+    sweep.begin_at(&table, youngest);
+    table.remove(2);
+    let order = std::iter::from_fn(|| {
+        let looker = sweep.next(&table)?;
+        sweep.pass(&table, looker);
+        Some(looker.place)
+    });
+    assert_eq!(order.collect::<Vec<_>>(), [1, 3, FIRST]);
+}
+
+#[test]
+fn a_look_does_not_count_if_a_younger_process_has_left_meanwhile() {
+    let (table, sweep) = (table(2), Sweep::default());
+    sweep.begin_at(&table, 1);
+    let looker = sweep.next(&table).unwrap();
+    sweep.begin_at(&table, 2);
+    table.remove(2);
+    sweep.pass(&table, looker);
+    assert_eq!(sweep.next(&table).map(|looker| looker.place), Some(1));
+}
