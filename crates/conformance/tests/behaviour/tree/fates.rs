@@ -33,6 +33,44 @@ fn a_stopped_process_holds_no_clock_and_catches_up() {
 }
 
 #[synctest::test]
+#[ignore = "fixture"]
+fn stops_clients_of_the_outside() {
+    for stops_itself in [false, true] {
+        let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+        let client = fork(|| {
+            let mut server = UnixStream::connect(std::env::var("SERVER").unwrap()).unwrap();
+            server.write_all(b"?").unwrap();
+            let reader = std::thread::spawn(move || server.read_exact(&mut [0]).unwrap());
+            std::thread::yield_now();
+            theirs.write_all(b"x").unwrap();
+            if stops_itself {
+                kill(std::process::id() as i32, SIGSTOP);
+            }
+            reader.join().unwrap();
+        });
+        ours.read_exact(&mut [0]).unwrap();
+        if !stops_itself {
+            kill(client, SIGSTOP);
+        }
+        assert!(libc::WIFSTOPPED(status_of(client, libc::WUNTRACED)));
+        sleep(ms(500));
+        kill(client, SIGKILL);
+        assert_eq!(libc::WTERMSIG(status_of(client, 0)), SIGKILL);
+        assert_jumps();
+    }
+}
+
+#[test]
+fn the_outside_has_real_time_to_answer_a_stopped_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("server");
+    let (_server, began) = (std::os::unix::net::UnixListener::bind(&path).unwrap(), Instant::now());
+    Run::of(fixture::command("tree::fates::stops_clients_of_the_outside").env("SERVER", path))
+        .passed();
+    assert!(began.elapsed() >= ms(900), "{:?}", began.elapsed());
+}
+
+#[synctest::test]
 fn the_first_process_may_be_stopped() {
     takes(HOUR, || run("kill -STOP $PPID; sleep 3600; kill -CONT $PPID"));
 }

@@ -36,9 +36,17 @@ pub fn share(engine: &mut Engine) {
     }
 }
 
+/// Says how this process stands, before it sends a signal that may stop it.
+pub fn describe(engine: &mut Engine) {
+    let standing = engine.world.standing(&mut engine.model);
+    if let Some(tree) = engine.world.live_tree() {
+        tree.page.table.describe(tree.place, standing, NEVER);
+    }
+}
+
 /// Says how this process stands, and hands the baton to another. It is then `status`.
 fn hand_over(engine: &mut Engine, status: Status, to: Place) -> bool {
-    let (standing, hold) = engine.world.standing(&mut engine.model);
+    let standing = engine.world.standing(&mut engine.model);
     if status == Status::Idle && engine.world.is_stale() {
         return false;
     }
@@ -46,9 +54,6 @@ fn hand_over(engine: &mut Engine, status: Status, to: Place) -> bool {
     let deadline = engine.model.own_deadline();
     let tree = tree(engine);
     let (page, place) = (tree.page, tree.place);
-    if let Some(hold) = hold {
-        page.holds[place as usize].set(hold);
-    }
     match status {
         Status::Running => page.table.describe(place, 0, NEVER),
         _ => page.table.describe(place, standing, deadline),

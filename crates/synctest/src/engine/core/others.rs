@@ -184,10 +184,13 @@ impl World {
         }
     }
 
-    /// What this process says of itself when it gives up the baton.
-    pub fn standing(&mut self, model: &mut Model) -> (u32, Option<Hold>) {
+    /// What this process says of itself when it gives up the baton. Its hold is left in the page.
+    pub fn standing(&mut self, model: &mut Model) -> u32 {
         let (still, outside) = (self.on_its_way(model), self.own_outside(model));
-        let Some(tree) = &self.tree else { return (0, None) };
+        let Some(tree) = &self.tree else { return 0 };
+        if let Some(hold) = still.or(outside) {
+            tree.page.holds[tree.place as usize].set(hold);
+        }
         let is_stuck = tree.page.is_stuck.load(SeqCst);
         // The tree hears of signals and of the end of a process, and passes wakes on. The kernel sends
         // `SIGIO` with no word to it.
@@ -211,7 +214,7 @@ impl World {
             flags |= if is_silent { standing::HELD_SILENTLY } else { standing::HELD };
             flags |= flag(self.outside.is_answer_due(&self.descriptors), standing::AWAITS_ANSWER);
         }
-        (flags, still.or(outside))
+        flags
     }
 
     /// This process has waited in real time because of `hold`. The others may have been acted on.

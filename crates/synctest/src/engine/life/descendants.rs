@@ -321,7 +321,7 @@ fn is_target(target: i32, process: i32) -> bool {
 /// Runs `send`, which sends `signal` to `target`, and has the processes of the tree that get it run.
 pub fn signalling<T>(handle: &mut Handle, target: i32, signal: i32, send: impl FnOnce() -> T) -> T {
     baton::ensure(handle);
-    baton::share(handle);
+    before_signal(handle, signal);
     let Some(tree) = handle.world.live_tree() else { return send() };
     let (table, own) = (&tree.page.table, tree.place);
     let is_alive = |&place: &Place| table[place].id() > 0 && is_target(target, table[place].id());
@@ -341,6 +341,14 @@ pub fn signalling<T>(handle: &mut Handle, target: i32, signal: i32, send: impl F
     result
 }
 
+/// Leaves in the page what the others need if the signal ends or stops this process.
+fn before_signal(handle: &mut Handle, signal: i32) {
+    baton::share(handle);
+    if fate_of(signal) & fate::STOPPING != 0 && handle.world.live_tree().is_some() {
+        baton::describe(handle);
+    }
+}
+
 fn fate_of(signal: i32) -> u32 {
     match signal {
         libc::SIGKILL => fate::SIGNALLED | fate::EXITING,
@@ -358,7 +366,7 @@ pub fn signalling_self(handle: &mut Handle, signal: i32, send: impl FnOnce(&mut 
         return send(handle);
     }
     baton::ensure(handle);
-    baton::share(handle);
+    before_signal(handle, signal);
     if let Some(tree) = handle.world.live_tree() {
         tree.own().expect(fate_of(signal));
         tree.warn_of_exit();

@@ -136,6 +136,14 @@ fn halt_of(process: &Process) -> Option<Halt> {
     processes::is_stopped(process.id()).then_some(Halt::Stopped)
 }
 
+/// Whether the outside may yet answer a process that has stopped, which would find that when it goes on.
+/// Its children do not count, since the sweep sees when they end.
+fn awaits_outside(page: &Page, place: Place) -> bool {
+    let standing = page.table[place].standing();
+    let is_child = matches!(page.holds[place as usize].get(), Some(Hold::Child(_)));
+    standing & standing::AWAITS_ANSWER != 0 || (standing & standing::HELD != 0 && !is_child)
+}
+
 /// Records that, and has those run whom it may concern. The caller has the baton.
 fn note_halt(page: &Page, place: Place, halt: Halt) {
     let (table, process) = (&page.table, &page.table[place]);
@@ -160,7 +168,8 @@ fn note_halt(page: &Page, place: Place, halt: Halt) {
             }
             process.expect(fate::CONTINUING);
             process.stop_expecting(fate::SIGNALLED | fate::STOPPING | fate::EXITING);
-            table.describe(place, if is_unexplained { standing::HELD } else { 0 }, NEVER);
+            let is_held = is_unexplained || awaits_outside(page, place);
+            table.describe(place, if is_held { standing::HELD } else { 0 }, NEVER);
             table.announce_fate(place, is_unexplained);
             table.set_status(place, Status::Stopped);
         }
