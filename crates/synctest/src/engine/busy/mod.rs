@@ -45,13 +45,16 @@ pub struct Meter {
     pub pokes_in_libc: u32,
     /// The CPU time before which a preemption brings no rechecks.
     pub rechecks_after: u64,
+    /// Whether a loop of turns has been probed since the last reading. Stepping is slow, and that time
+    /// is not the program's: it would carry the clock past a deadline that the loop polls for.
+    pub has_probed: bool,
 }
 
 impl Meter {
     /// Returns the CPU time since the last reading, and whether no thread has blocked meanwhile.
     pub fn read(&mut self, progress: u64, turns: u64) -> (u64, bool) {
         let cpu = kernel::cpu_time();
-        let used = if self.cpu == 0 { 0 } else { cpu - self.cpu };
+        let used = if self.cpu == 0 || self.has_probed { 0 } else { cpu - self.cpu };
         let is_stretch = progress == self.progress;
         self.since_turn =
             if is_stretch && turns == self.turns { self.since_turn + used } else { 0 };

@@ -8,6 +8,7 @@ use crate::event::Hold;
 pub fn charge(handle: &mut Handle) {
     let engine = &mut **handle;
     let (cpu, is_stretch) = engine.busy.meter.read(engine.carrier.progress(), engine.busy.turns);
+    engine.busy.meter.has_probed = engine.carrier.skips_turns();
     if is_stretch {
         engine.world.cpu_clocks.note_stretch(engine.model.current, cpu);
     }

@@ -36,6 +36,7 @@ pub fn probe_turns(handle: &mut Handle, count: u64) {
     if may_trap && handle.may_switch() && handle.busy.can_step() {
         let steps =
             (count / TURNS_FOR_A_STEP).clamp(STEPS_THROUGH_A_TURN.into(), (*STEPS.end()).into());
+        handle.busy.meter.has_probed = true;
         handle.carrier.keep_probe(Probe::new(steps as u32, true), true);
         arch::set_stepping(true);
     }
