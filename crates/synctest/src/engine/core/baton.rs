@@ -38,9 +38,8 @@ pub fn share(engine: &mut Engine) {
 
 /// Says how this process stands, before it sends a signal that may stop it.
 pub fn describe(engine: &mut Engine) {
-    let standing = engine.world.standing(&mut engine.model);
-    if let Some(tree) = engine.world.live_tree() {
-        tree.page.table.describe(tree.place, standing, NEVER);
+    if let Some(&mut Tree { page, place, .. }) = engine.world.live_tree() {
+        page.table.describe(place, engine.world.standing(&mut engine.model), NEVER);
     }
 }
 

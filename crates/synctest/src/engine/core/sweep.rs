@@ -38,11 +38,8 @@ impl World {
                 continue;
             }
             // One that has found such a child keeps its turn until that has ended.
-            let its_hold = match place == own {
-                true => hold,
-                false if process.standing() & standing::ANY_HOLD == 0 => None,
-                false => page.holds[place as usize].get(),
-            };
+            let its_hold =
+                if place == own { hold } else { page.hold_of(place, standing::ANY_HOLD) };
             if !matches!(its_hold, Some(Hold::Child(_))) {
                 if place == own || process.status() != Status::Running {
                     self.outside.note_change();

@@ -344,7 +344,7 @@ pub fn signalling<T>(handle: &mut Handle, target: i32, signal: i32, send: impl F
 /// Leaves in the page what the others need if the signal ends or stops this process.
 fn before_signal(handle: &mut Handle, signal: i32) {
     baton::share(handle);
-    if fate_of(signal) & fate::STOPPING != 0 && handle.world.live_tree().is_some() {
+    if fate_of(signal) & fate::STOPPING != 0 {
         baton::describe(handle);
     }
 }

@@ -261,8 +261,7 @@ impl Tree {
         }
         let (page, table) = (self.page, &self.page.table);
         let mut others = table.places().filter(|&place| place != self.place);
-        let place = others.find(|&place| table[place].standing() & standing != 0)?;
-        Some((page.holds[place as usize].get()?, table[place].id()))
+        others.find_map(|place| Some((page.hold_of(place, standing)?, table[place].id())))
     }
 
     pub fn is_other_listening(&self) -> bool {

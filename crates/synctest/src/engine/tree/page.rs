@@ -200,6 +200,14 @@ pub struct Page {
 }
 
 impl Page {
+    /// What holds that process, if its standing has any part of `standing`.
+    pub fn hold_of(&self, place: Place, standing: u32) -> Option<Hold> {
+        if self.table[place].standing() & standing == 0 {
+            return None;
+        }
+        self.holds[place as usize].get()
+    }
+
     /// A new page, and its descriptor.
     pub fn create() -> Option<(&'static Self, i32)> {
         let fd = processes::new_memory(size_of::<Self>());
