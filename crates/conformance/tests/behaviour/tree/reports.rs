@@ -70,6 +70,34 @@ fn a_seed_fixes_the_order_and_the_entropy_of_every_process() {
     assert!((1..9).map(|seed| order(seed)[..3].to_owned()).collect::<BTreeSet<_>>().len() > 1);
 }
 
+/// Each exit concerns two processes: a shell that catches `SIGCHLD`, and this one, which waits on
+/// shared memory.
+#[synctest::test]
+#[ignore = "fixture"]
+fn writers_beside_a_shared_wait() {
+    // SAFETY: the mapping is new, and stays for as long as the process.
+    std::thread::spawn(|| unsafe {
+        let (size, flags) = (size_of::<libc::sem_t>(), libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let semaphore = libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0).cast();
+        libc::sem_init(semaphore, 1, 0);
+        libc::sem_wait(semaphore);
+    });
+    let script = "for n in 1 2 3 4; do (sleep 1; sleep 1; printf $n) & done; wait";
+    println!("order={}", output(Command::new("sh").args(["-c", script])));
+}
+
+/// `CONFORMANCE_REPLAYS` sets how many runs are compared.
+#[test]
+fn the_speed_of_the_machine_does_not_change_the_order_of_processes() {
+    let order = |_| {
+        let run = Run::of(fixture("writers_beside_a_shared_wait").env("SYNCTEST_SEED", "7"));
+        run.passed().output.split("order=").nth(1).unwrap()[..4].to_owned()
+    };
+    let orders: BTreeSet<_> = (0..fixture::count("CONFORMANCE_REPLAYS", 20)).map(order).collect();
+    assert_eq!(orders.len(), 1, "{orders:?}");
+}
+
 #[test]
 fn a_timeline_has_each_process() {
     let folder = tempfile::tempdir().unwrap();

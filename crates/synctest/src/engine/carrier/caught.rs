@@ -74,7 +74,20 @@ impl Caught {
                 self.written.store(0, SeqCst);
             }
             // SAFETY: the queue was not empty, and handlers only add to it, so the slot is full.
-            Some(unsafe { (self.start.get() as *const siginfo_t).add(index).read() })
+            Some(unsafe { self.slot(index) })
         })
+    }
+
+    pub fn any(&self, chosen: impl Fn(siginfo_t) -> bool) -> bool {
+        let full = || self.read.get()..self.written.load(SeqCst);
+        // SAFETY: those slots are full.
+        !self.is_empty() && undisturbed(|| full().any(|index| chosen(unsafe { self.slot(index) })))
+    }
+
+    /// # Safety
+    /// The slot has been written, and no handler can run.
+    unsafe fn slot(&self, index: usize) -> siginfo_t {
+        // SAFETY: the caller's promise.
+        unsafe { (self.start.get() as *const siginfo_t).add(index).read() }
     }
 }

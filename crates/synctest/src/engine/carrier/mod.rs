@@ -33,6 +33,11 @@ const FREE: u8 = 0;
 const IDLE: u8 = 1;
 const ACTIVE: u8 = 2;
 
+/// A signal, a cancellation or the like may be waiting for a thread.
+const SIGNAL: u8 = 1;
+/// A poke has found the gate closed. That depends on the machine's speed, so no choice may depend on it.
+const MISSED_POKE: u8 = 1 << 1;
+
 const ALTERNATE_STACK: usize = 128 << 10;
 
 static CARRIERS: AtomicPtr<Carrier> = AtomicPtr::new(null_mut());
@@ -42,8 +47,8 @@ pub struct Carrier {
     /// 1 while the program's code runs, and 0 inside the engine or outside a bubble. It guards
     /// against re-entry, and is also the selector that makes inline system calls trap.
     gate: AtomicU8,
-    /// Set when `leave` has more to do than open the gate.
-    attention: AtomicBool,
+    /// Why `leave` has more to do than open the gate: [`SIGNAL`] and [`MISSED_POKE`].
+    attention: AtomicU8,
     state: AtomicU8,
     /// Counts the times that a thread blocked or moved data.
     progress: AtomicU64,
@@ -225,16 +230,24 @@ impl Carrier {
     /// Whether a thread that leaves the engine has more to do than open the gate.
     #[inline(always)]
     pub fn needs_attention(&self) -> bool {
-        // SAFETY: only this kernel thread and its signal handlers touch the flag.
-        unsafe { *(&raw const self.attention as *const bool) }
+        self.attention() != 0
+    }
+
+    /// Whether that is for more than a poke.
+    #[inline(always)]
+    pub(super) fn has_signal(&self) -> bool {
+        self.attention() & SIGNAL != 0
+    }
+
+    #[inline(always)]
+    fn attention(&self) -> u8 {
+        // SAFETY: only this kernel thread and its signal handlers touch the byte.
+        unsafe { *(&raw const self.attention as *const u8) }
     }
 
     /// Clears that need, and returns whether a poke has been missed.
     pub(super) fn take_attention(&self) -> bool {
-        self.attention.store(false, Relaxed);
-        let missed = self.pokes.was_missed.load(Relaxed);
-        self.pokes.was_missed.store(false, Relaxed);
-        missed
+        self.attention.swap(0, SeqCst) & MISSED_POKE != 0
     }
 
     /// Runs `wait`, in which the engine itself waits in real time, with no pokes.
@@ -306,8 +319,13 @@ impl Carrier {
         !self.caught.is_empty()
     }
 
+    /// Whether any signal that has been kept is `chosen`.
+    pub(super) fn has_caught_any(&self, chosen: impl Fn(libc::siginfo_t) -> bool) -> bool {
+        self.caught.any(chosen)
+    }
+
     pub fn call_attention(&self) {
-        self.attention.store(true, SeqCst);
+        self.attention.fetch_or(SIGNAL, SeqCst);
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@
 //!                        '------ either ---> CALM
 //! ```
 
-use super::Carrier;
+use super::{Carrier, MISSED_POKE};
 use crate::sys::actions::POKE;
 use crate::sys::arch::SystemCall;
 use crate::sys::{kernel, signals};
@@ -52,8 +52,6 @@ pub struct Pokes {
     is_timer_due: AtomicBool,
     /// Set when the engine wants a poke at the next tick, to move the clock or let others run.
     is_wanted: AtomicBool,
-    /// Set when a poke found the gate closed.
-    pub(super) was_missed: AtomicBool,
 }
 
 /// The watchdog's side.
@@ -136,8 +134,7 @@ impl Carrier {
 
     /// A poke has found the gate closed, so the thread acts on it when it leaves the engine.
     pub fn miss_poke(&self) {
-        self.pokes.was_missed.store(true, Relaxed);
-        self.call_attention();
+        self.attention.fetch_or(MISSED_POKE, SeqCst);
     }
 
     /// Drops any poke that is on its way, at the end of a bubble.

@@ -6,8 +6,9 @@ use super::state::Engine;
 use super::{real_time, survey};
 use crate::engine::tree::{Tree, Waited};
 use crate::event::Hold;
-use crate::model::tree::{FIRST, Place, Status, fate, news};
+use crate::model::tree::{FIRST, Place, Status, Table, fate, news};
 use crate::model::{NEVER, Passage, Point, Step, Surroundings};
+use crate::sys::children::Change;
 use crate::sys::kernel;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -39,30 +40,35 @@ pub fn share(engine: &mut Engine) {
 /// Says how this process stands, before it sends a signal that may stop it.
 pub fn describe(engine: &mut Engine) {
     if let Some(&mut Tree { page, place, .. }) = engine.world.live_tree() {
-        page.table.describe(place, engine.world.standing(&mut engine.model), NEVER);
+        page.table.describe(place, standing(engine), NEVER);
     }
 }
 
-/// Says how this process stands, and hands the baton to another. It is then `status`.
-fn hand_over(engine: &mut Engine, status: Status, to: Place) -> bool {
-    let standing = engine.world.standing(&mut engine.model);
-    if status == Status::Idle && engine.world.is_stale() {
-        return false;
-    }
+/// Hands the baton to another process. This one then has that status and standing.
+fn hand_over(engine: &mut Engine, status: Status, standing: u32, to: Place) {
     share(engine);
-    let deadline = engine.model.own_deadline();
+    let deadline = if status == Status::Running { NEVER } else { engine.model.own_deadline() };
     let tree = tree(engine);
     let (page, place) = (tree.page, tree.place);
-    match status {
-        Status::Running => page.table.describe(place, 0, NEVER),
-        _ => page.table.describe(place, standing, deadline),
-    }
+    page.table.describe(place, standing, deadline);
     match status {
         Status::Idle => page.table.go_idle(place),
         _ => page.table.set_status(place, status),
     }
     tree.hand_baton(to);
-    true
+}
+
+fn standing(engine: &mut Engine) -> u32 {
+    engine.world.standing(&mut engine.model)
+}
+
+/// Whether the tree will have this process run for the cause of a signal. If it made itself ready
+/// sooner, its place in the order would depend on the kernel's speed.
+fn is_foreseen(table: &Table, info: libc::siginfo_t) -> bool {
+    let change = Change(info);
+    info.si_signo == libc::SIGCHLD
+        && info.si_code > 0
+        && table.will_announce_fate(change.child(), change.is_exit())
 }
 
 /// Waits until the baton is this process's, or the tree has ended.
@@ -84,7 +90,10 @@ fn regain(handle: &mut Handle) {
             }
             continue;
         }
-        if carrier.has_caught() && page.table[place].status() == Status::Idle {
+        // The status is read last, since an announcement makes this process ready before it is over.
+        if carrier.has_caught_any(|info| !is_foreseen(&page.table, info))
+            && page.table[place].status() == Status::Idle
+        {
             tree(handle).rouse(place, news::LOOK);
         }
         let mut slow = None;
@@ -191,10 +200,17 @@ pub fn take(handle: &mut Handle, step: Step) -> bool {
     if step != Step::HandOver && engine.world.poll_others(&mut engine.model) {
         return true;
     }
-    let table = &self::tree(engine).page.table;
-    let first = (table[FIRST].status() == Status::Idle).then_some(FIRST);
-    let Some(next) = next_process(handle, None).or(first) else { return step == Step::HandOver };
-    if hand_over(handle, Status::Idle, next) {
+    let tree = self::tree(engine);
+    let first = (tree.page.table[FIRST].status() == Status::Idle).then_some(FIRST);
+    if tree.others().ready == 0 && first.is_none() {
+        return step == Step::HandOver;
+    }
+    let standing = standing(engine);
+    // A choice uses up one of the seed's draws, so it is made only if the baton is sure to move.
+    if !engine.world.is_stale()
+        && let Some(next) = next_process(handle, None).or(first)
+    {
+        hand_over(handle, Status::Idle, standing, next);
         regain(handle);
     }
     true
@@ -247,7 +263,8 @@ pub fn give_way(handle: &mut Handle, point: Option<Point>) {
         return ensure(handle);
     }
     if let Some(next) = next_process(handle, point) {
-        hand_over(handle, Status::Ready, next);
+        let standing = standing(handle);
+        hand_over(handle, Status::Ready, standing, next);
         await_turn(handle);
         count_step(handle, false);
     }
@@ -268,7 +285,7 @@ pub fn run_apart(engine: &mut Engine) {
     engine.world.poll_others(&mut engine.model);
     let idle = || table.places().find(|&place| table[place].status() == Status::Idle);
     if let Some(next) = self::tree(engine).others().next.or_else(idle) {
-        hand_over(engine, Status::Running, next);
+        hand_over(engine, Status::Running, 0, next);
         (self::tree(engine).is_apart, engine.model.elsewhere.is_running) = (true, true);
     }
 }

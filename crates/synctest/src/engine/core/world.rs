@@ -127,7 +127,7 @@ impl World {
     fn real_timer(&mut self) -> Option<Hold> {
         let is_armed = timers::is_any_on_real_time();
         let was_armed = std::mem::replace(&mut self.had_real_timer, is_armed);
-        if !is_armed && (was_armed || self.carrier.needs_attention()) {
+        if !is_armed && (was_armed || self.carrier.has_signal()) {
             self.outside.note_change();
         }
         is_armed.then_some(Hold::Timer)
@@ -164,7 +164,7 @@ impl World {
 impl Surroundings for World {
     #[inline(always)]
     fn has_signal(&self) -> bool {
-        self.carrier.needs_attention()
+        self.carrier.has_signal()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -175,7 +175,7 @@ impl Surroundings for World {
         if !model.due_alarms.is_empty() || self.alarms.needs_watching(&self.descriptors) {
             self.alarms(model).collect();
         }
-        if self.carrier.needs_attention() {
+        if self.carrier.has_signal() {
             self.signals.collect(model);
         }
         if self.carrier.inbox.has_mail() {

@@ -110,11 +110,11 @@ impl Tree {
     pub fn accept_baton(&mut self) {
         let (table, own) = (&self.page.table, self.own());
         (self.baton, self.is_apart) = (Some(table.baton()), false);
-        // The kernel tells the parent of a process that goes on after a stop.
-        if own.fate() != 0 && own.stop_expecting(fate::CONTINUING) {
+        // The kernel tells the parent of a process that goes on after a stop, even one that went unseen.
+        if own.fate() & fate::STOP_OR_CONTINUE != 0 {
             table.announce_fate(self.place, false);
         }
-        own.stop_expecting(fate::SIGNALLED | fate::STOPPING | fate::EXITING);
+        own.stop_expecting(fate::SIGNALLED | fate::STOP_OR_CONTINUE | fate::EXITING);
         table.set_status(self.place, Status::Running);
         if self.is_exiting {
             self.warn_of_exit();

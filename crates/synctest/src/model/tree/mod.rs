@@ -47,6 +47,8 @@ pub mod fate {
     pub const EXITING: u32 = 1 << 3;
     /// It has stopped, and may be continued.
     pub const CONTINUING: u32 = 1 << 4;
+
+    pub const STOP_OR_CONTINUE: u32 = STOPPING | CONTINUING;
 }
 
 /// Why a process is to run, apart from its descriptors and deadlines.

@@ -253,6 +253,15 @@ impl Table {
         });
     }
 
+    /// Whether [`Self::announce_fate`] is still to come for a process that has just ended, or else has
+    /// stopped or gone on. Nobody looks at an idle one, and a stop from outside may be over unseen.
+    pub fn will_announce_fate(&self, id: i32, has_ended: bool) -> bool {
+        self.find(id).map(|place| &self[place]).is_some_and(|process| {
+            process.status() != Status::Idle
+                && (has_ended || process.fate() & fate::STOP_OR_CONTINUE != 0)
+        })
+    }
+
     /// Forgets a process that has ended or left. A child that it was starting may exist.
     pub fn remove(&self, place: Place) {
         let id = self[place].id();

@@ -59,6 +59,17 @@ fn news_that_comes_while_a_process_runs_keeps_it_from_going_idle() {
 }
 
 #[test]
+fn a_fate_is_announced_only_if_the_tree_is_sure_to_find_it() {
+    let table = table(1);
+    let of_end_and_stop = |id| [true, false].map(|ended| table.will_announce_fate(id, ended));
+    assert_eq!([101, 999].map(of_end_and_stop), [[false; 2]; 2]);
+    table.rouse(1, 0);
+    assert_eq!(of_end_and_stop(101), [true, false]);
+    table[1].expect(fate::STOPPING);
+    assert_eq!(of_end_and_stop(101), [true, true]);
+}
+
+#[test]
 fn a_baton_that_has_been_taken_cannot_be_handed_on() {
     let table = table(2);
     let old = table.baton();
