@@ -218,3 +218,25 @@ fn loops_that_read_the_clock_under_one_lock_end() {
     });
     assert!(turns.into_inner().unwrap() < 1_000_000);
 }
+
+/// The long work draws pokes, and some of them land in the short work.
+#[synctest::test]
+fn a_thread_that_has_just_begun_to_run_is_not_preempted() {
+    let work = |steps: u64| black_box((0..steps).fold(0, |sum, n| black_box(sum ^ n)));
+    // After its first preemption, a bubble has short slices.
+    let has_run = raised_after(NO_TIME);
+    while !has_run.load(SeqCst) {
+        work(1000);
+    }
+    let is_working = AtomicBool::new(false);
+    let short_work = |_| {
+        let was_working = is_working.swap(true, SeqCst);
+        work(2000);
+        is_working.store(false, SeqCst);
+        was_working
+    };
+    for _ in 0..200 {
+        work(200_000);
+        assert_eq!(side_by_side(short_work), [false; 8]);
+    }
+}

@@ -7,6 +7,7 @@ pub mod spins;
 pub use counter::{read_real as read_real_counter, warn_if_read as warn_if_counter_is_read};
 pub use probe::{Finding, Probe};
 
+use crate::model::Id;
 use crate::sys::{kernel, traps};
 
 #[derive(Default)]
@@ -35,10 +36,13 @@ impl Busy {
 /// Measures the carrier's CPU time.
 #[derive(Default)]
 pub struct Meter {
-    /// The CPU time, the carrier's progress and the turns at the last reading.
+    /// The CPU time, the carrier's progress, the turns and the current thread at the last reading.
     pub cpu: u64,
     progress: u64,
     turns: u64,
+    thread: Id,
+    /// The CPU time that the current thread has been seen to use since it got the CPU.
+    pub slice: u64,
     /// The CPU time that the current thread has used since it took a turn, blocked or was preempted.
     pub since_turn: u64,
     /// How many pokes in a row have found it in libc with its slice used up.
@@ -52,13 +56,19 @@ pub struct Meter {
 
 impl Meter {
     /// Returns the CPU time since the last reading, and whether no thread has blocked meanwhile.
-    pub fn read(&mut self, progress: u64, turns: u64) -> (u64, bool) {
+    pub fn read(&mut self, progress: u64, turns: u64, thread: Id) -> (u64, bool) {
         let cpu = kernel::cpu_time();
         let used = if self.cpu == 0 || self.has_probed { 0 } else { cpu - self.cpu };
         let is_stretch = progress == self.progress;
         self.since_turn =
             if is_stretch && turns == self.turns { self.since_turn + used } else { 0 };
-        (self.cpu, self.progress, self.turns) = (cpu, progress, turns);
+        self.slice = if is_stretch && thread == self.thread { self.slice + used } else { 0 };
+        (self.cpu, self.progress, self.turns, self.thread) = (cpu, progress, turns, thread);
         (used, is_stretch)
+    }
+
+    /// The current thread is about to lose the CPU, or has just got it back.
+    pub fn restart(&mut self) {
+        (self.since_turn, self.slice) = (0, 0);
     }
 }

@@ -7,7 +7,8 @@ use crate::event::Hold;
 /// Counts the CPU time since this was last done, and lets time pass for it if an allowance has run out.
 pub fn charge(handle: &mut Handle) {
     let engine = &mut **handle;
-    let (cpu, is_stretch) = engine.busy.meter.read(engine.carrier.progress(), engine.busy.turns);
+    let (progress, thread) = (engine.carrier.progress(), engine.model.current);
+    let (cpu, is_stretch) = engine.busy.meter.read(progress, engine.busy.turns, thread);
     engine.busy.meter.has_probed = engine.carrier.skips_turns();
     if is_stretch {
         engine.world.cpu_clocks.note_stretch(engine.model.current, cpu);
@@ -30,9 +31,9 @@ pub fn charge(handle: &mut Handle) {
 pub fn while_away(handle: &mut Handle, leave: impl FnOnce(&mut Handle)) {
     let jumps = handle.model.jumps;
     charge(handle);
-    handle.busy.meter.since_turn = 0;
+    handle.busy.meter.restart();
     leave(handle);
     handle.model.note_preemption(jumps);
     charge(handle);
-    handle.busy.meter.since_turn = 0;
+    handle.busy.meter.restart();
 }

@@ -9,9 +9,10 @@ use crate::model::{MILLISECOND, Surroundings};
 use crate::sys::arch::Interrupted;
 use crate::sys::objects::Objects;
 
-/// A preemption costs a run its replay, so the first one is put off for this much CPU time. After
-/// that, every poke ends a slice.
+/// A preemption costs a run its replay, so the first one is put off for this much CPU time.
 const FIRST_SLICE: u64 = 500 * MILLISECOND;
+/// A poke may land on a thread that has only just woken. The kernel would let that one run for a while.
+const SHORTEST_SLICE: u64 = MILLISECOND;
 /// A thread in libc may hold a lock that a report would need, so it is preempted there only when this
 /// many pokes in a row have found it nowhere else.
 const MOST_POKES_IN_LIBC: u32 = 32;
@@ -76,7 +77,7 @@ fn end_slice_if_due(handle: &mut Handle) -> bool {
     if engine.model.follows_cpu() || (is_wanted && !engine.model.may_replay()) {
         engine.carrier.want_poke();
     }
-    is_due && may_switch && is_wanted
+    is_due && may_switch && is_wanted && engine.busy.meter.slice >= SHORTEST_SLICE
 }
 
 fn preempt(handle: &mut Handle) {
