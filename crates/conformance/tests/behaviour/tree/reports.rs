@@ -59,12 +59,15 @@ fn writers() {
     );
 }
 
+/// What a fixture prints after `order=` under a seed.
+fn order_of(name: &str, seed: u32) -> String {
+    let run = Run::of(fixture(name).env("SYNCTEST_SEED", seed.to_string()));
+    run.passed().output.split("order=").nth(1).unwrap().lines().next().unwrap().to_owned()
+}
+
 #[test]
 fn a_seed_fixes_the_order_and_the_entropy_of_every_process() {
-    let order = |seed: u32| {
-        let run = Run::of(fixture("writers").env("SYNCTEST_SEED", seed.to_string()));
-        run.passed().output.split("order=").nth(1).unwrap().lines().next().unwrap().to_owned()
-    };
+    let order = |seed| order_of("writers", seed);
     let last_digits = |line: String| format!("{} {}", &line[..3], &line[line.len() - 5..]);
     assert_eq!([3; 4].map(order).map(last_digits).into_iter().collect::<BTreeSet<_>>().len(), 1);
     assert!((1..9).map(|seed| order(seed)[..3].to_owned()).collect::<BTreeSet<_>>().len() > 1);
@@ -77,9 +80,7 @@ fn a_seed_fixes_the_order_and_the_entropy_of_every_process() {
 fn writers_beside_a_shared_wait() {
     // SAFETY: the mapping is new, and stays for as long as the process.
     std::thread::spawn(|| unsafe {
-        let (size, flags) = (size_of::<libc::sem_t>(), libc::MAP_SHARED | libc::MAP_ANONYMOUS);
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
-        let semaphore = libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0).cast();
+        let semaphore = shared();
         libc::sem_init(semaphore, 1, 0);
         libc::sem_wait(semaphore);
     });
@@ -90,10 +91,7 @@ fn writers_beside_a_shared_wait() {
 /// `CONFORMANCE_REPLAYS` sets how many runs are compared.
 #[test]
 fn the_speed_of_the_machine_does_not_change_the_order_of_processes() {
-    let order = |_| {
-        let run = Run::of(fixture("writers_beside_a_shared_wait").env("SYNCTEST_SEED", "7"));
-        run.passed().output.split("order=").nth(1).unwrap()[..4].to_owned()
-    };
+    let order = |_| order_of("writers_beside_a_shared_wait", 7);
     let orders: BTreeSet<_> = (0..fixture::count("CONFORMANCE_REPLAYS", 20)).map(order).collect();
     assert_eq!(orders.len(), 1, "{orders:?}");
 }
