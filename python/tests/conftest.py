@@ -15,6 +15,9 @@ def write(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_PLUGINS", "synctest._plugin")
     for variable in ("RUST_BACKTRACE", "PYTHONHASHSEED", "PYTEST_XDIST_WORKER"):
         monkeypatch.delenv(variable, raising=False)
+    # With either of these set, pytest prints each failure a second time, in its summary.
+    for variable in ("CI", "BUILD_NUMBER"):
+        monkeypatch.delenv(variable, raising=False)
 
     def write(source):
         text = IMPORTS + textwrap.dedent(source).lstrip("\n")
