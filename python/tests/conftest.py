@@ -13,10 +13,14 @@ def write(pytester, monkeypatch):
     """Writes test_it.py. Its first line has the imports, so the source starts at line 2."""
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "synctest._plugin")
-    for variable in ("RUST_BACKTRACE", "PYTHONHASHSEED", "PYTEST_XDIST_WORKER"):
-        monkeypatch.delenv(variable, raising=False)
-    # With either of these set, pytest prints each failure a second time, in its summary.
-    for variable in ("CI", "BUILD_NUMBER"):
+    # With CI or BUILD_NUMBER set, pytest prints each failure a second time, in its summary.
+    for variable in (
+        "CI",
+        "BUILD_NUMBER",
+        "RUST_BACKTRACE",
+        "PYTHONHASHSEED",
+        "PYTEST_XDIST_WORKER",
+    ):
         monkeypatch.delenv(variable, raising=False)
 
     def write(source):
