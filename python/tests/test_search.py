@@ -98,6 +98,8 @@ def test_forks_never_share_a_socket_or_a_child(run):
             with subprocess.Popen(["sleep", "1d"]) as child:
                 yield child
                 child.kill()
+                # The child can die meanwhile, and the wait for it then does not block.
+                sum(range(300_000))
 
         class TestChild:
             def test_it(self, child):

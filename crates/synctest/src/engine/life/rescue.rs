@@ -6,6 +6,7 @@ use crate::engine::threads::Start;
 use crate::event::ThreadNumber;
 use crate::report::{Cause, Failure, Summary, Timeline};
 use crate::sys::attributes::Attributes;
+use crate::sys::processes::has_ended;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -28,11 +29,13 @@ pub fn threads(handle: &Handle) -> Vec<(ThreadNumber, libc::pthread_t)> {
     python::pthreads(handle)
 }
 
-/// The number of the main thread of each other process in the bubble, and that process's id.
+/// The number of the main thread of each other live process in the bubble, and that process's id.
 pub fn processes(handle: &Handle) -> Vec<(ThreadNumber, i32)> {
     let Some(tree) = &handle.world.tree else { return Vec::new() };
     let others = tree.page.table.places().filter(|&place| place != tree.place);
     let others = others.map(|place| &tree.page.table[place]);
+    // One that has been killed keeps its place until the baton next comes to it.
+    let others = others.filter(|process| !has_ended(process.id(), 0));
     others.map(|process| (process.number.load(SeqCst), process.id())).collect()
 }
 
